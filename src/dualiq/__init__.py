@@ -1,0 +1,39 @@
+"""Learn a policy from a few expert demonstrations and many imperfect ones."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from dualiq.api.evaluation import evaluate as evaluate
+    from dualiq.api.training import train as train
+    from dualiq.bench.runner import run_bench as run_bench
+    from dualiq.data.dataset import Dataset as Dataset
+    from dualiq.data.loading import load as load
+    from dualiq.data.ranking import rank as rank
+    from dualiq.errors import DualiqError as DualiqError
+    from dualiq.policy.policy import Policy as Policy
+    from dualiq.policy.storage import load_policy as load_policy
+    from dualiq.sim.collection import collect as collect
+    from dualiq.training.folder import Run as Run
+
+# Resolved on first use, so that `--help` and `load_policy` do not pay for JAX.
+_HOMES = {
+    "Dataset": "data.dataset",
+    "DualiqError": "errors",
+    "Policy": "policy.policy",
+    "Run": "training.folder",
+    "collect": "sim.collection",
+    "evaluate": "api.evaluation",
+    "load": "data.loading",
+    "load_policy": "policy.storage",
+    "rank": "data.ranking",
+    "run_bench": "bench.runner",
+    "train": "api.training",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'dualiq' has no attribute {name!r}")
+    return getattr(import_module(f"dualiq.{_HOMES[name]}"), name)

@@ -1,0 +1,69 @@
+"""Writing files so that a crash or a full disk leaves the old content whole."""
+
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from dualiq.errors import DualiqError
+
+PARTIAL = ".partial"
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = _partial_twin(path)
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """Yield a scratch folder that becomes `path` only once it is complete."""
+    if path.exists() and (path.is_file() or any(path.iterdir())):
+        raise DualiqError(f"{path} already exists; choose a new folder.")
+    partial = _partial_twin(path)
+    partial.mkdir(parents=True)
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_atomically(path, (json.dumps(content, indent=2) + "\n").encode())
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise DualiqError(f"{path} is not valid JSON: {error}") from error
+
+
+def require_format(found: object, newest: int, path: Path) -> None:
+    if not isinstance(found, int) or found > newest:
+        raise DualiqError(
+            f"{path} has format version {found}, and this dualiq reads up to {newest}; upgrade it."
+        )
+
+
+def cache_folder() -> Path:
+    from platformdirs import user_cache_path
+
+    return Path(os.environ.get("DUALIQ_CACHE") or user_cache_path("dualiq"))
+
+
+def _partial_twin(path: Path) -> Path:
+    return path.absolute().with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL}")
