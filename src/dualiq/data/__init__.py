@@ -1,0 +1,1 @@
+"""Data sets, their scaling and one reader per format. NumPy only."""

@@ -1,0 +1,76 @@
+"""Deciding whether actions are discrete, and what their bounds are."""
+
+import numpy as np
+
+from dualiq.data.arrays import as_rows, numeric
+from dualiq.data.limits import MAX_CHOICES
+from dualiq.data.log import Log, ReadOptions
+from dualiq.data.spaces import ActionSpace, Continuous, Discrete
+from dualiq.errors import DualiqError
+
+
+def resolve_actions(
+    log: Log, rows: int, options: ReadOptions
+) -> tuple[np.ndarray, ActionSpace, list[str]]:
+    """Actions, their space and notes. The user's word comes first, then the file's."""
+    actions = numeric(log.actions, "actions", rows)
+    discrete = options.discrete
+    if discrete is None and (options.action_low or options.action_high):
+        discrete = False
+    if discrete is None and log.action_space is not None:
+        discrete = isinstance(log.action_space, Discrete)
+    if discrete is None:
+        discrete = actions.dtype.kind != "f" and actions.size == rows
+    if discrete:
+        return *_discrete(actions, log.action_space), []
+    return _continuous(as_rows(actions), log.action_space, options)
+
+
+def _discrete(actions: np.ndarray, declared: ActionSpace | None) -> tuple[np.ndarray, Discrete]:
+    if actions.size != len(actions):
+        raise DualiqError(f"discrete actions are one number a row, not shape {actions.shape[1:]}.")
+    whole = actions.reshape(-1).astype(np.int64)
+    if (fractional := whole != actions.reshape(-1)).any():
+        row = fractional.argmax()
+        raise DualiqError(f"discrete actions are whole numbers, but row {row} is {actions[row]}.")
+    values = np.unique(whole)
+    if isinstance(declared, Discrete):
+        if len(outside := np.setdiff1d(values, declared.values)):
+            raise DualiqError(f"action {outside[0]} is not in the declared action space.")
+        return whole, declared
+    if len(values) > MAX_CHOICES:
+        raise DualiqError(
+            f"actions take {len(values):,} whole values, and discrete ones are limited to "
+            f"{MAX_CHOICES:,}. If they are quantities, read with discrete=false."
+        )
+    return whole, Discrete(tuple(values.tolist()))
+
+
+def _continuous(
+    actions: np.ndarray, declared: ActionSpace | None, options: ReadOptions
+) -> tuple[np.ndarray, Continuous, list[str]]:
+    seen = np.array([actions.min(axis=0), actions.max(axis=0)])
+    bounds, source = seen.copy(), "the data's range"
+    if isinstance(declared, Continuous):
+        if declared.width != actions.shape[1]:
+            raise DualiqError(
+                f"actions have {actions.shape[1]} values, but their space has {declared.width}."
+            )
+        stated = np.array([declared.low, declared.high])
+        # Spaces write "unbounded" as infinity or as the largest float.
+        if (real := np.abs(stated) < 1e30).any():
+            bounds, source = np.where(real, stated, seen), "the file's action space"
+    for side, given in enumerate([options.action_low, options.action_high]):
+        if given is not None:
+            if len(given) not in (1, actions.shape[1]):
+                raise DualiqError(f"give 1 or {actions.shape[1]} action bounds, not {len(given)}.")
+            bounds[side], source = given, "the options"
+    if (bounds[0] > bounds[1]).any():
+        raise DualiqError("a lower action bound is above its upper bound.")
+    notes = [f"Action bounds come from {source}."]
+    if (seen[0] < bounds[0]).any() or (seen[1] > bounds[1]).any():
+        share = ((actions < bounds[0]) | (actions > bounds[1])).mean()
+        notes.append(f"{share:.2%} of action values lie outside the bounds; training clips them.")
+    if actions.shape[1] == 1 and options.discrete is None and (actions == actions.round()).all():
+        notes.append("Actions are whole numbers, read as continuous; discrete=true changes that.")
+    return actions, Continuous(*map(tuple, bounds.tolist())), notes

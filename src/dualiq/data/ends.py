@@ -1,0 +1,82 @@
+"""Where episodes end, and whether each end is a termination or a time-out."""
+
+import numpy as np
+
+from dualiq.data.arrays import flags
+from dualiq.data.log import Log, ReadOptions
+from dualiq.errors import DualiqError
+
+_UNFLAGGED_NOTE = (
+    "No flag says how episodes end, so all count as time-outs. "
+    "With the option time_limit, those that end sooner count as terminated."
+)
+
+
+def id_ends(episode_ids: object, rows: int) -> np.ndarray:
+    """A flag on the last row of each run of equal ids."""
+    ids = np.ravel(np.asarray(episode_ids))
+    if len(ids) != rows:
+        raise DualiqError(f"episode_ids has {len(ids):,} rows, where {rows:,} are expected.")
+    return np.append(ids[1:] != ids[:-1], True)
+
+
+def resolve_ends(
+    log: Log, resets: np.ndarray, options: ReadOptions
+) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """Terminals, time-outs and notes. `resets` flags ends that are known by other means."""
+    rows, notes = len(resets), []
+    terminals = flags(log.terminals, "terminals", rows)
+    timeouts = flags(log.timeouts, "timeouts", rows)
+    dones = flags(log.dones, "dones", rows)
+    flagged = terminals | timeouts | dones
+    last = flagged | resets
+    last[-1] = True
+    if log.episode_ids is not None:
+        given = id_ends(log.episode_ids, rows)
+        # A flag that stays up for several rows of one episode marks one end.
+        repeated = flagged & np.append(flagged[1:], False) & ~given
+        last = (last & ~repeated) | given
+        if repeated.any():
+            notes.append(f"{repeated.sum():,} end flags repeat on the next row and count once.")
+        if inner := (last & ~given).sum():
+            notes.append(f"{inner:,} ends fall inside an episode of the source and split it.")
+    if options.time_limit:
+        starts = np.maximum.accumulate(np.where(np.roll(last, 1), np.arange(rows), 0))
+        last |= (np.arange(rows) - starts + 1) % options.time_limit == 0
+
+    ends = np.flatnonzero(last)
+    lengths = np.diff(ends, prepend=-1)
+    unflagged = log.terminals is None and log.timeouts is None and log.dones is None
+    # Where there are flags, an unflagged end is only where the recording stopped.
+    may_terminate = (unflagged | flagged[ends]) & ~timeouts[ends] & (lengths != options.time_limit)
+    if options.ends != "auto":
+        terminated = may_terminate & (options.ends == "terminal")
+        notes.append(f"Episode ends are read as {options.ends}s, as asked.")
+    elif log.terminals is not None:
+        terminated = terminals[ends]
+    elif log.dones is not None and log.timeouts is None and options.time_limit is None:
+        limit = _time_limit(lengths)
+        terminated = may_terminate & (lengths != limit)
+        notes += [_done_note(limit, int(terminated.sum()), len(ends))] if dones.any() else []
+    elif log.dones is not None or options.time_limit:
+        terminated = may_terminate
+    else:
+        terminated = np.zeros(len(ends), bool)
+        notes += [_UNFLAGGED_NOTE] if unflagged else []
+    terminals = np.zeros(rows, bool)
+    terminals[ends[terminated]] = True
+    return terminals, last & ~terminals, notes
+
+
+def _time_limit(lengths: np.ndarray) -> int | None:
+    """A time limit shows as several episodes of exactly the greatest length."""
+    longest = int(lengths.max())
+    return longest if len(lengths) == 1 or (lengths == longest).sum() > 1 else None
+
+
+def _done_note(limit: int | None, terminated: int, episodes: int) -> str:
+    reason = f"episodes of {limit} steps timed out" if limit else "no time limit shows"
+    return (
+        f"One flag marks terminations and time-outs alike. Going by lengths, {reason}: "
+        f"{terminated:,} of {episodes:,} terminated. The options ends and time_limit override this."
+    )

@@ -1,0 +1,109 @@
+"""Data sets ranked best first, checked to fit together."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from dualiq.data.dataset import Dataset
+from dualiq.data.limits import MAX_LEVELS
+from dualiq.data.scaling import Standardiser
+from dualiq.data.spaces import ActionSpace, Continuous, Discrete
+from dualiq.errors import DualiqError
+
+
+class Levels:
+    """What a method trains on, with the scaling that all levels share."""
+
+    def __init__(self, datasets: Sequence[Dataset]) -> None:
+        if not 0 < len(datasets) <= MAX_LEVELS:
+            raise DualiqError(f"give 1 to {MAX_LEVELS} data sets, not {len(datasets)}.")
+        self.datasets = [_aligned(dataset, datasets[0]) for dataset in datasets]
+        self.layout = datasets[0].layout
+        self.action_space = _joint_action_space(self.datasets)
+
+    def __len__(self) -> int:
+        return len(self.datasets)
+
+    def __iter__(self) -> Iterator[Dataset]:
+        return iter(self.datasets)
+
+    @cached_property
+    def standardiser(self) -> Standardiser:
+        return Standardiser.fit([dataset.observations for dataset in self])
+
+    @cached_property
+    def fingerprint(self) -> list[str]:
+        """A hash per level of everything that training reads."""
+        return [_fingerprint(dataset) for dataset in self]
+
+
+def _fingerprint(dataset: Dataset) -> str:
+    digest = hashlib.sha256(repr((dataset.layout.shapes, dataset.action_space)).encode())
+    for array in (
+        dataset.observations,
+        dataset.actions,
+        dataset.rewards,
+        dataset.terminals,
+        dataset.timeouts,
+        dataset.extra_rows,
+        dataset.extra_observations,
+    ):
+        digest.update(b"-" if array is None else np.ravel(array).data)
+    return digest.hexdigest()[:32]
+
+
+def _aligned(dataset: Dataset, best: Dataset) -> Dataset:
+    """`dataset` with its named columns in the order of the best level's."""
+    if dataset.layout.shapes != best.layout.shapes:
+        raise _mismatch("observations", best, dataset, _observations(best), _observations(dataset))
+    dataset = dataset.with_keys(list(best.layout.shapes))
+    names, wanted = dataset.action_names, best.action_names
+    space = dataset.action_space
+    if names == wanted or not (names and wanted and isinstance(space, Continuous)):
+        return dataset
+    if sorted(names) != sorted(wanted):
+        raise _mismatch("action columns", best, dataset, ", ".join(wanted), ", ".join(names))
+    assert dataset.actions is not None
+    order = [names.index(name) for name in wanted]
+    bounds = np.array([space.low, space.high])[:, order].tolist()
+    return replace(
+        dataset,
+        actions=dataset.actions[:, order],
+        action_space=Continuous(*map(tuple, bounds)),
+        action_names=wanted,
+    )
+
+
+def _joint_action_space(datasets: Sequence[Dataset]) -> ActionSpace | None:
+    acting = [dataset for dataset in datasets if dataset.action_space is not None]
+    for dataset in acting[1:]:
+        if _actions(dataset) != _actions(acting[0]):
+            raise _mismatch("actions", acting[0], dataset, _actions(acting[0]), _actions(dataset))
+    spaces = [dataset.action_space for dataset in acting]
+    if boxes := [space for space in spaces if isinstance(space, Continuous)]:
+        return Continuous(
+            low=tuple(np.min([box.low for box in boxes], axis=0).tolist()),
+            high=tuple(np.max([box.high for box in boxes], axis=0).tolist()),
+        )
+    values = {value for space in spaces if isinstance(space, Discrete) for value in space.values}
+    return Discrete(tuple(sorted(values))) if values else None
+
+
+def _observations(dataset: Dataset) -> str:
+    layout = dataset.layout
+    shapes = ", ".join(f"{key or 'shape'} {shape}" for key, shape in layout.shapes.items())
+    return f"width {layout.width} ({shapes})"
+
+
+def _actions(dataset: Dataset) -> str:
+    space = dataset.action_space
+    return f"width {space.width}" if isinstance(space, Continuous) else "discrete ones"
+
+
+def _mismatch(what: str, first: Dataset, second: Dataset, ours: str, theirs: str) -> DualiqError:
+    return DualiqError(
+        f"the levels' {what} differ: {first.name} has {ours}, but {second.name} has {theirs}."
+    )

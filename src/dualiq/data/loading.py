@@ -1,0 +1,142 @@
+"""`load`: choosing a reader from the content."""
+
+import csv
+import zlib
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import h5py
+
+from dualiq.data.assemble import assemble
+from dualiq.data.dataset import Dataset
+from dualiq.data.hdf5 import open_hdf5
+from dualiq.data.log import Log, ReadOptions
+from dualiq.data.readers import d3rlpy, d4rl, minari
+from dualiq.data.readers.episodes import read_episodes
+from dualiq.data.readers.imitation import read_imitation_folder
+from dualiq.data.readers.npz import read_npz
+from dualiq.data.readers.robomimic import read_robomimic
+from dualiq.data.readers.roles import ROLES
+from dualiq.data.validation import validate
+from dualiq.errors import DualiqError, about
+
+# What the formats' libraries raise on a damaged file, and what a missing or odd part causes.
+DAMAGE = (
+    *(OSError, EOFError, RuntimeError, MemoryError, ArithmeticError),
+    *(ValueError, LookupError, TypeError, AttributeError),
+    *(BadZipFile, zlib.error, csv.Error),
+)
+
+
+def load(source: Any, *, name: str | None = None, **options: Any) -> Dataset:
+    """Read a file, a folder, a Minari id, a data frame, a dict of arrays or a list of episodes.
+
+    `options` are the fields of `ReadOptions`, which the page on data describes.
+    """
+    chosen = validate(ReadOptions, options, "option")
+    if isinstance(source, Dataset):
+        if options:
+            raise DualiqError(f"{source.name} is already read; give its options to `load`.")
+        return source
+    on_disk = isinstance(source, str | PathLike)
+    name = name or (str(source) if on_disk else "data")
+    with about(name):
+        try:
+            log = _read_path(Path(source), chosen) if on_disk else _read_object(source, chosen)
+        except DualiqError:
+            raise
+        except DAMAGE as error:
+            detail = f"{error} is missing" if isinstance(error, KeyError) else str(error)[:300]
+            raise DualiqError(f"it is damaged or cannot be read: {detail}") from error
+        if not log.from_table and (named := sorted(chosen.model_fields_set & {*ROLES, "decimal"})):
+            raise DualiqError(f"the option {named[0]} is for tables; to choose keys, use keys.")
+        return assemble(log, chosen, name)
+
+
+def _read_object(source: Any, options: ReadOptions) -> Log:
+    if isinstance(source, Log):
+        return source
+    if isinstance(source, list | tuple):
+        return read_episodes(source)
+    if isinstance(source, Mapping) and "observations" in d4rl.present_fields(source):
+        return d4rl.from_mapping(source)
+    if not (isinstance(source, Mapping) or hasattr(source, "__arrow_c_stream__")):
+        raise DualiqError(f"cannot read data from a {type(source).__name__}.")
+    import pyarrow as pa
+
+    from dualiq.data.readers.arrow import Columns
+    from dualiq.data.readers.table import read_columns
+
+    return read_columns(Columns.of_table(pa.table(source)), options, "table")
+
+
+def _read_path(path: Path, options: ReadOptions) -> Log:
+    path = path.expanduser()
+    if not path.exists() and (minari.minari_root() / path).exists():
+        path = minari.minari_root() / path
+    if path.is_dir():
+        return _read_folder(path, options)
+    if not path.is_file():
+        raise DualiqError(f"no such file, folder or Minari data set in {minari.minari_root()}.")
+    if path.name == minari.HDF5_FILE and (path.parent / minari.METADATA_FILE).exists():
+        return minari.read_minari(path.parent, options)
+    with path.open("rb") as file:
+        magic = file.read(6)
+    if not magic:
+        raise DualiqError("the file is empty.")
+    if h5py.is_hdf5(path):
+        return _read_hdf5(path, options)
+    if magic.startswith(b"PK\x03\x04"):
+        return read_npz(path)
+    if magic.startswith(b"\x80"):
+        raise DualiqError("it is a pickle. Pickles can run code, so they are never read.")
+    return _read_table_file(path, magic, options)
+
+
+def _read_table_file(path: Path, magic: bytes, options: ReadOptions) -> Log:
+    # Imported here because PyArrow is slow to import, and the other formats do without it.
+    from dualiq.data.readers.arrow import Columns, read_table
+    from dualiq.data.readers.csv import read_csv
+    from dualiq.data.readers.table import read_columns
+
+    if magic.startswith(b"PAR1"):
+        return read_columns(Columns.of_parquet([path]), options, "Parquet")
+    if magic == b"ARROW1":
+        return read_columns(Columns.of_table(read_table([path])), options, "Arrow")
+    return read_csv(path, options)
+
+
+def _read_hdf5(path: Path, options: ReadOptions) -> Log:
+    with open_hdf5(path) as file:
+        if "episode_0" in file:
+            return minari.read_minari_hdf5(file, options, None)
+        if "episode_terminals" in file:
+            return d3rlpy.read_d3rlpy_1(file, options)
+        if "num_episodes" in file and "columns" in file:
+            return d3rlpy.read_d3rlpy_2(file, options)
+        if "observations" in d4rl.present_fields(file):
+            return d4rl.read_d4rl(file, options)
+        if file.is_group("data"):
+            return read_robomimic(file, options)
+        raise DualiqError(f"it has no observations, only: {', '.join(file.names()[:20])}.")
+
+
+def _read_folder(folder: Path, options: ReadOptions) -> Log:
+    if (folder / "meta/info.json").exists():
+        from dualiq.data.readers.lerobot import read_lerobot
+
+        return read_lerobot(folder, options)
+    for data in (folder / "data", folder):
+        if (data / minari.METADATA_FILE).exists() or (data / minari.HDF5_FILE).exists():
+            return minari.read_minari(data, options)
+    if arrow_files := sorted(folder.glob("data-*.arrow")):
+        return read_imitation_folder(arrow_files)
+    patterns = ["*/" * depth + "data/metadata.json" for depth in (1, 2, 3)]
+    inside = sorted(file.parent.parent for pattern in patterns for file in folder.glob(pattern))
+    if len(inside) == 1:
+        return minari.read_minari(inside[0] / "data", options)
+    hint = f" It holds {', '.join(map(str, inside[:10]))}; name each, best first." if inside else ""
+    raise DualiqError(f"the folder is not a Minari, LeRobot or imitation data set.{hint}")

@@ -1,0 +1,58 @@
+"""What a reader found, and what the user says about it."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, PositiveInt
+
+from dualiq.data.spaces import ActionSpace
+from dualiq.data.validation import split_commas
+
+Names = Annotated[tuple[str, ...], BeforeValidator(split_commas)]
+Numbers = Annotated[tuple[float, ...], BeforeValidator(split_commas)]
+
+
+@dataclass
+class Log:
+    """A source's arrays, unchecked. Each has a row per action unless it says otherwise."""
+
+    observations: Any
+    actions: Any = None
+    next_observations: Any = None
+    rewards: Any = None
+    terminals: Any = None
+    timeouts: Any = None
+    dones: Any = None  # set on terminations and time-outs alike
+    episode_ids: Any = None
+    final_observations: Any = None  # one per episode id, or one per true in `has_final`
+    has_final: Any = None  # one per episode id
+    action_space: ActionSpace | None = None
+    action_names: tuple[str, ...] = ()
+    labels: dict[str, Any] = field(default_factory=dict)  # one value per episode id
+    notes: list[str] = field(default_factory=list)
+    from_table: bool = False
+
+
+class ReadOptions(BaseModel):
+    """The keyword arguments of `load`; `--read KEY=VALUE` on the command line."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    keys: Names | None = None
+    discrete: bool | None = None
+    action_low: Numbers | None = None
+    action_high: Numbers | None = None
+    ends: Literal["auto", "terminal", "timeout"] = "auto"
+    time_limit: PositiveInt | None = None
+
+    # Tables only: the columns of each role, by name or by a pattern such as `joint_*`.
+    observations: Names | None = None
+    next_observations: Names | None = None
+    actions: Names | None = None
+    reward: Names | None = None
+    episode: Names | None = None
+    step: Names | None = None
+    terminal: Names | None = None
+    timeout: Names | None = None
+    done: Names | None = None
+    decimal: Literal[".", ","] | None = None

@@ -1,0 +1,97 @@
+"""Writing a data set in Minari's HDF5 layout."""
+
+import json
+import re
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from dualiq.data.dataset import Dataset
+from dualiq.data.spaces import PLAIN, ActionSpace, Continuous, Layout
+from dualiq.errors import DualiqError
+from dualiq.files import new_folder, write_json
+
+MINARI_VERSION = "0.5.3"
+
+
+def write_minari(dataset: Dataset, folder: str | PathLike[str], **metadata: Any) -> None:
+    """Minari requires rewards and last observations. Fillers for them are marked as such."""
+    if dataset.actions is None or dataset.action_space is None:
+        raise DualiqError(f"Minari needs actions, and {dataset.name} has none.")
+    if not np.isin(dataset.extra_rows, dataset.last_rows).all():
+        raise DualiqError(f"Minari needs whole episodes, and {dataset.name}'s rows do not chain.")
+    name = re.sub(r"[^\w-]|-v\d+$", "", Path(folder).name) or "data"
+    with new_folder(Path(folder)) as scratch:
+        write_json(
+            scratch / "data/metadata.json",
+            {
+                "dataset_id": f"{name}-v0",
+                "minari_version": MINARI_VERSION,
+                "data_format": "hdf5",
+                "total_episodes": dataset.episodes,
+                "total_steps": len(dataset),
+                "observation_space": json.dumps(_observation_space(dataset.layout)),
+                "action_space": json.dumps(_action_space(dataset.action_space)),
+                "dualiq": {
+                    "format": 1,
+                    "has_rewards": dataset.rewards is not None,
+                    "without_last_observation": np.flatnonzero(
+                        ~dataset.has_next[dataset.last_rows]
+                    ).tolist(),
+                    "keys": list(dataset.layout.shapes),
+                    "action_names": dataset.action_names,
+                    "labels": {key: values.tolist() for key, values in dataset.labels.items()},
+                },
+            }
+            | metadata,
+        )
+        with h5py.File(scratch / "data/main_data.hdf5", "w", track_order=True) as file:
+            _write_episodes(dataset, dataset.actions, file)
+
+
+def _write_episodes(dataset: Dataset, actions: np.ndarray, file: h5py.File) -> None:
+    finals = dict(zip(dataset.extra_rows.tolist(), dataset.extra_observations, strict=True))
+    rewards = np.zeros(len(dataset), np.float32) if dataset.rewards is None else dataset.rewards
+    for number, (first, last) in enumerate(zip(dataset.first_rows, dataset.last_rows, strict=True)):
+        rows, group = slice(first, last + 1), file.create_group(f"episode_{number}")
+        group.attrs.update(id=number, total_steps=last + 1 - first)
+        final = finals.get(last, dataset.observations[last])
+        observations = np.vstack([dataset.observations[rows], final])
+        for key, shape in dataset.layout.shapes.items():
+            values = observations[:, dataset.layout.columns[key]].reshape(-1, *shape)
+            group[f"observations/{key}".rstrip("/")] = values
+        group["actions"] = actions[rows]
+        group["rewards"] = rewards[rows]
+        group["terminations"] = dataset.terminals[rows]
+        group["truncations"] = dataset.timeouts[rows]
+
+
+def _box(low: np.ndarray, high: np.ndarray) -> dict[str, Any]:
+    bounds = {"low": low.tolist(), "high": high.tolist()}
+    return {"type": "Box", "dtype": "float32", "shape": low.shape, **bounds}
+
+
+def _observation_space(layout: Layout) -> dict[str, Any]:
+    root: dict[str, Any] = {"type": "Dict", "subspaces": {}}
+    for key, shape in layout.shapes.items():
+        box = _box(np.full(shape, -np.inf), np.full(shape, np.inf))
+        if key == PLAIN:
+            return box
+        *parents, leaf = key.split("/")
+        space = root
+        for parent in parents:
+            space = space["subspaces"].setdefault(parent, {"type": "Dict", "subspaces": {}})
+        space["subspaces"][leaf] = box
+    return root
+
+
+def _action_space(space: ActionSpace) -> dict[str, Any]:
+    if isinstance(space, Continuous):
+        return _box(np.array(space.low), np.array(space.high))
+    start, stop = space.values[0], space.values[-1] + 1
+    discrete = {"type": "Discrete", "dtype": "int64", "start": start, "n": stop - start}
+    # Minari has no sets with gaps, and ignores this key.
+    return discrete | ({"values": space.values} if stop - start > space.width else {})

@@ -1,0 +1,131 @@
+"""Minari data sets. Nothing is asked of Minari itself, which imports what a file names."""
+
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dualiq.data.assemble import choose_keys, is_image
+from dualiq.data.hdf5 import Hdf5, open_hdf5
+from dualiq.data.limits import MAX_CHOICES
+from dualiq.data.log import Log, ReadOptions
+from dualiq.data.readers.episodes import read_episodes
+from dualiq.data.readers.grouped import numbered, observation_paths, read_fields
+from dualiq.data.spaces import ActionSpace, Continuous, Discrete
+from dualiq.errors import DualiqError
+from dualiq.files import read_json, require_format
+
+HDF5_FILE = "main_data.hdf5"
+METADATA_FILE = "metadata.json"
+STEP_FIELDS = ("actions", "rewards", "terminations", "truncations")
+SUCCESS = ("infos/success", "infos/is_success")
+
+
+def minari_root() -> Path:
+    return Path(os.environ.get("MINARI_DATASETS_PATH") or Path.home() / ".minari/datasets")
+
+
+def read_minari(folder: Path, options: ReadOptions) -> Log:
+    """`folder` is a data set's `data` folder."""
+    metadata = read_json(folder / METADATA_FILE) if (folder / METADATA_FILE).exists() else None
+    if metadata is not None and metadata.get("data_format", "hdf5") != "hdf5":
+        return _read_arrow(folder, options, metadata)
+    with open_hdf5(folder / HDF5_FILE) as file:
+        return read_minari_hdf5(file, options, metadata)
+
+
+def read_minari_hdf5(file: Hdf5, options: ReadOptions, metadata: dict[str, Any] | None) -> Log:
+    metadata = dict(file.attributes) if metadata is None else metadata  # as old versions kept it
+    names = numbered(file.names(), "episode_")
+    notes: list[str] = []
+    first = file.group(names[0])
+    if first.is_group("actions"):
+        raise DualiqError("its actions are a Dict or Tuple; only Box and Discrete are supported.")
+    paths: dict[str, Any] = {field: field for field in STEP_FIELDS}
+    paths["observations"] = observation_paths(
+        first, "observations", options, notes, _images(metadata)
+    )
+    paths["labels"] = {path: path for path in SUCCESS if path in first}
+    return _finish(read_fields(file, [(name, paths) for name in names]), metadata, notes)
+
+
+def _read_arrow(folder: Path, options: ReadOptions, metadata: dict[str, Any]) -> Log:
+    from dualiq.data.readers.arrow import read_table, struct_leaves, to_array
+
+    shapes = {key: space.get("shape", ()) for key, space in _observation_spaces(metadata)}
+    kinds = {key: space.get("type") for key, space in _observation_spaces(metadata)}
+    unusable = {key: "not numeric" for key, kind in kinds.items() if kind == "Text"}
+    notes: list[str] = []
+    unusable |= dict.fromkeys(sorted(_images(metadata)), "an image")
+    keys = choose_keys(sorted(shapes), unusable, options, notes)
+    episodes = []
+    for name in numbered((child.name for child in folder.iterdir()), ""):
+        columns = struct_leaves(read_table(sorted((folder / name).glob("part-*"))))
+        # Every column has the observations' length, and ends in a row of padding.
+        episode: dict[str, Any] = {field: to_array(columns[field])[:-1] for field in STEP_FIELDS}
+        arrays = {key: to_array(columns[f"observations/{key}".rstrip("/")]) for key in keys}
+        episode["observations"] = {
+            key: array.reshape(-1, *shapes[key]) for key, array in arrays.items()
+        }
+        flags = {path: to_array(columns[path]) for path in SUCCESS if path in columns}
+        episodes.append(episode | {"labels": flags})
+    return _finish(episodes, metadata, notes)
+
+
+def _finish(episodes: list[Any], metadata: dict[str, Any], notes: list[str]) -> Log:
+    if (declared := metadata.get("total_episodes", 0)) > len(episodes):
+        raise DualiqError(f"it declares {declared} episodes and holds {len(episodes)}.")
+    for episode in episodes:
+        if flags := episode.pop("labels", None):
+            episode["labels"] = {"success": any(map(np.any, flags.values()))}
+    log = read_episodes(episodes)
+    log.notes = ["Format: Minari.", *notes, *log.notes]
+    log.action_space = _action_space(_space(metadata, "action_space"))
+    if ours := metadata.get("dualiq"):
+        require_format(ours["format"], 1, Path(METADATA_FILE))
+        log.has_final[ours["without_last_observation"]] = False
+        keys = [key for key in ours["keys"] if key in log.observations]
+        log.observations = {key: log.observations[key] for key in keys}
+        log.final_observations = {key: log.final_observations[key][log.has_final] for key in keys}
+        log.rewards = log.rewards if ours["has_rewards"] else None
+        log.labels, log.action_names = ours["labels"], tuple(ours["action_names"])
+    return log
+
+
+def _space(metadata: dict[str, Any], name: str) -> dict[str, Any]:
+    """Spaces are JSON text inside the JSON."""
+    return json.loads(metadata.get(name) or "{}")
+
+
+def _action_space(space: dict[str, Any]) -> ActionSpace | None:
+    kind = space.get("type")
+    if kind == "Box":
+        return Continuous(*(tuple(np.ravel(space[side]).tolist()) for side in ("low", "high")))
+    if kind == "Discrete" and space["n"] <= MAX_CHOICES:
+        start = space.get("start", 0)
+        return Discrete(tuple(space.get("values") or range(start, start + space["n"])))
+    if kind not in (None, "Discrete"):
+        raise DualiqError(f"its actions are {kind}; only Box and Discrete are supported.")
+    return None
+
+
+def _leaf_spaces(space: dict[str, Any], path: str = "") -> Iterator[tuple[str, dict[str, Any]]]:
+    parts = space.get("subspaces")
+    if parts is None:
+        yield path, space
+        return
+    for key, part in parts.items() if isinstance(parts, dict) else enumerate(parts):
+        yield from _leaf_spaces(part, f"{path}/{key}".lstrip("/"))
+
+
+def _observation_spaces(metadata: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+    return _leaf_spaces(_space(metadata, "observation_space"))
+
+
+def _images(metadata: dict[str, Any]) -> set[str]:
+    """Images are stored as JPEG bytes, so only the space reveals them."""
+    leaves = _observation_spaces(metadata)
+    return {key for key, space in leaves if is_image(tuple(space.get("shape", ())))}

@@ -1,0 +1,121 @@
+"""Which of a table's columns play which role."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+from dualiq.data.log import ReadOptions
+from dualiq.errors import DualiqError, unknown
+
+_STATE = "state_features?|observations?|obs|states?"
+# Roles of several columns: a stem, alone or followed by a number or a name.
+_STEMS = {
+    "next_observations": rf"next_?(?:{_STATE})|(?:{_STATE})_next",
+    "observations": rf"{_STATE}|[os](?=_?\d+$)",
+    "actions": r"actions?|acts?|a(?=_?\d+$)",
+}
+_SINGLE = {
+    "reward": r"(next_)?(rewards?|rews?)",
+    "episode": r"(episodes?|ep|trajectory|traj|demo)(_?(ids?|index|idx|number|num|no))?",
+    "step": r"(steps?|time_?step|frame|transition)(_?(id|index|idx|number|num|no))?",
+    "terminal": r"(is_|next_)?(terminals?|terminated|terminations?)",
+    "timeout": r"(is_|next_)?(time_?outs?|truncated|truncations?)",
+    "done": r"(is_|next_)?dones?|is_last",
+}
+SUCCESS = r"(is_|next_)?success"
+_NOT_AN_ACTION = r"(log_?)?(p|probs?|probability|probabilities)|logits?|mask|values?"
+ROLES = (*_STEMS, *_SINGLE)
+
+Roles = dict[str, list[str]]
+
+
+def plain(name: str) -> str:
+    """A name without its case and punctuation: `Obs[0]` and `obs_0` are the same."""
+    return re.sub(r"[\W_]+", "_", name.lower()).strip("_")
+
+
+def find_roles(names: Sequence[str], options: ReadOptions) -> Roles:
+    """The user's choices, then the usual spellings. Two plausible readings are an error."""
+    given = {role: getattr(options, role) for role in ROLES if getattr(options, role) is not None}
+    roles = {role: _matching(patterns, names) for role, patterns in given.items()}
+    for role in ROLES:
+        free = [name for name in names if not any(name in taken for taken in roles.values())]
+        if role not in roles and role in _STEMS:
+            roles[role] = _family(role, free)
+        elif role not in roles:
+            roles[role] = [name for name in free if re.fullmatch(_SINGLE[role], plain(name))]
+        if role in _SINGLE and len(roles[role]) > 1:
+            raise _ambiguous(role, roles[role])
+    if not roles["observations"]:
+        raise DualiqError(
+            f"no column looks like an observation (obs_0, obs_1, ...) among {listed(names)}. "
+            "Name them with the options observations and actions."
+        )
+    used = [name for columns in roles.values() for name in columns]
+    for name in used:
+        if names.count(name) > 1 or used.count(name) > 1:
+            raise DualiqError(f"column {name!r} appears twice, or has two roles.")
+    return {role: columns for role, columns in roles.items() if columns}
+
+
+def header_likeness(names: Sequence[str], options: ReadOptions) -> int:
+    """How many of these names could be given a role."""
+    given = [pattern for role in ROLES for pattern in getattr(options, role) or ()]
+    usual = [
+        *_SINGLE.values(),
+        *(rf"(?:{stem})(_?\d+|_[^\W_]+(_[^\W_]+)?)?" for stem in _STEMS.values()),
+    ]
+    return sum(
+        any(re.fullmatch(pattern, plain(name)) for pattern in usual)
+        or any(_matches(name, pattern) for pattern in given)
+        for name in names
+    )
+
+
+def is_positional(columns: Sequence[str]) -> bool:
+    """Whether columns are one vector, rather than quantities that go by their names."""
+    parts = [re.fullmatch(r"(.*?)_?\d+", plain(name)) for name in columns]
+    return len(columns) == 1 or (all(parts) and len({part[1] for part in parts if part}) == 1)
+
+
+def listed(names: Sequence[str]) -> str:
+    shown = names if len(names) <= 12 else [*names[:9], "...", *names[-2:]]
+    return ", ".join(shown)
+
+
+def _matches(name: str, pattern: str) -> bool:
+    return plain(name) == plain(pattern) or fnmatchcase(name.lower(), pattern.lower())
+
+
+def _matching(patterns: Sequence[str], names: Sequence[str]) -> list[str]:
+    found = []
+    for pattern in patterns:
+        exact = [name for name in names if name == pattern]
+        matches = exact or [name for name in names if _matches(name, pattern)]
+        if not matches:
+            raise unknown("column", pattern, names)
+        found += _by_number(matches) if is_positional(matches) else matches
+    return found
+
+
+def _by_number(names: Sequence[str]) -> list[str]:
+    return sorted(names, key=lambda name: [int(number) for number in re.findall(r"\d+", name)])
+
+
+def _family(role: str, names: Sequence[str]) -> list[str]:
+    kinds = {}
+    for name in names:
+        match = re.fullmatch(rf"({_STEMS[role]})(?:_?(\d+)|_(.+))?", plain(name))
+        if match and not (role == "actions" and re.fullmatch(_NOT_AN_ACTION, match[3] or "")):
+            kinds[name] = (match[1], "numbered" if match[2] else "named" if match[3] else "bare")
+    repeated = [name for name, count in Counter(map(plain, kinds)).items() if count > 1]
+    if len(set(kinds.values())) > 1 or repeated:
+        raise _ambiguous(role, list(kinds))
+    return _by_number(list(kinds)) if kinds and is_positional(list(kinds)) else list(kinds)
+
+
+def _ambiguous(role: str, names: Sequence[str]) -> DualiqError:
+    return DualiqError(
+        f"cannot tell which of {listed(names)} are the {role}. Name them with the option {role}."
+    )
