@@ -1,0 +1,1 @@
+"""The learning methods, their contract and the parts they share."""

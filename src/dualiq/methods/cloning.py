@@ -1,0 +1,58 @@
+"""Weighted cloning: the actor that most methods share."""
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+from pydantic import NonNegativeFloat, PositiveFloat
+
+from dualiq.methods.contract import Batch, Dropout, Results, Settings, Share, Size, Step, Widths
+from dualiq.methods.descent import Adam
+from dualiq.networks.actors import cloning_loss
+from dualiq.networks.mlp import MLP
+from dualiq.networks.shapes import Shapes
+from dualiq.policy.forward import Activation
+
+
+class CloningSettings(Settings):
+    batch_size: Size = 256
+    actor_hidden: Widths = (256, 256, 256)
+    activation: Activation = "silu"
+    dropout: Dropout = 0.1
+    actor_rate: PositiveFloat = 2e-3
+    actor_decay: NonNegativeFloat = 0.1
+    cosine: bool = True
+    final_phase: Share = 0.2
+    final_weight: PositiveFloat = 0.02
+
+
+def new_actor(rng: np.random.Generator, settings: CloningSettings, shapes: Shapes) -> MLP:
+    return MLP(
+        rng, [shapes.observations], settings.actor_hidden, shapes.actions, settings.activation
+    )
+
+
+def actor_optimiser(settings: CloningSettings, l2: float = 0.0) -> Adam:
+    return Adam(settings.actor_rate, settings.actor_decay, l2, cosine=settings.cosine)
+
+
+def actor_outputs(actor: MLP, batch: Batch, step: Step, settings: CloningSettings) -> Array:
+    return actor(batch.observations, dropout=settings.dropout, key=step.stream("dropout"))
+
+
+def weighted_cloning(
+    outputs: Array,
+    weights: Array | float,
+    batch: Batch,
+    step: Step,
+    settings: CloningSettings,
+    shapes: Shapes,
+) -> Array:
+    """The weighted mean cloning loss. In the final phase, the lower levels count for less."""
+    fading = (step.progress >= 1 - settings.final_phase) & (batch.levels > 0)
+    weights = weights * jnp.where(fading, settings.final_weight, 1.0)
+    errors = cloning_loss(outputs, batch.actions, mask=step.action_mask, discrete=shapes.discrete)
+    return (weights * errors).sum() / weights.sum()
+
+
+def trained_actor(results: Results) -> MLP:
+    return results["policy"]["actor"]

@@ -1,0 +1,145 @@
+"""What a method is. It knows nothing of files, seeds, devices or logging."""
+
+import zlib
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
+
+import jax
+import numpy as np
+from jaxtyping import Array, PRNGKeyArray
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from dualiq.data.levels import Levels
+from dualiq.data.spaces import Discrete
+from dualiq.data.validation import split_commas
+from dualiq.errors import DualiqError
+from dualiq.networks.mlp import MLP
+from dualiq.networks.shapes import Shapes
+
+Metrics = dict[str, Array]
+Results = Mapping[str, Any]  # what each finished stage left, by the stage's name
+
+Size = Annotated[int, Field(ge=1, le=65_536)]
+Widths = Annotated[
+    tuple[Annotated[int, Field(ge=1, le=8_192)], ...],
+    BeforeValidator(split_commas),
+    Field(min_length=1, max_length=32),
+]
+Share = Annotated[float, Field(ge=0, le=1)]
+OpenShare = Annotated[float, Field(gt=0, lt=1)]
+Dropout = Annotated[float, Field(ge=0, le=0.9)]
+
+
+class Settings(BaseModel):
+    """A method's settings. A float may arrive traced, so branch on one only through `is_off`."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    # Values of a `preset` field, and the defaults that each replaces.
+    presets: ClassVar[dict[str, dict[str, Any]]] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _apply_preset(cls, values: dict[str, Any]) -> dict[str, Any]:
+        return cls.presets.get(str(values.get("preset")), {}) | values
+
+    def resolved(self, levels: Levels) -> tuple[Self, list[str]]:
+        """These settings with each `auto` decided from the data, and a note per decision."""
+        return self, []
+
+
+@dataclass(frozen=True)
+class Draw:
+    """The rows that a stage wants for each update.
+
+    `equal` takes `size // levels` from each level, best first. The others sample uniformly from
+    all the data, the best level, or all but the best. With a `window`, each draw is that many
+    consecutive steps, on a second axis.
+    """
+
+    size: int
+    source: Literal["equal", "pooled", "best", "rest"] = "equal"
+    window: int | None = None
+
+
+class Batch(NamedTuple):
+    """Scaled transitions. Discrete actions are one-hot; missing actions and rewards are 0."""
+
+    observations: Array
+    actions: Array
+    next_observations: Array
+    rewards: Array
+    terminals: Array
+    has_backup: Array  # false where a Bellman term has neither a next observation nor a terminal
+    levels: Array  # 0 is the best
+    ranks: Array  # evenly spaced from 1 for the best level to 0 for the worst
+    in_episode: Array  # false where a window runs past its episode's end
+
+
+class Step(NamedTuple):
+    """What an update knows besides its batch."""
+
+    key: PRNGKeyArray
+    progress: Array  # from 0 towards 1 over the stage
+    action_mask: Array  # false on action columns that are only padding
+    earlier: Results
+
+    def stream(self, purpose: str) -> PRNGKeyArray:
+        """A key of its own for each use of randomness in an update."""
+        return jax.random.fold_in(self.key, zlib.crc32(purpose.encode()))
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One training phase. `init` runs in NumPy; `update` is compiled once."""
+
+    name: str
+    draw: Any  # a `Draw`, or a dict or tuple of them; the batch has the same structure
+    init: Callable[[np.random.Generator, Results], Any]
+    update: Callable[[Any, Any, Step], tuple[Any, Metrics]]
+    result: Callable[[Any], Any]  # the part of the state that outlives the stage
+    steps: int | None = None  # None marks the main stage, whose length the user sets
+
+
+@dataclass(frozen=True)
+class Needs:
+    """The data that a method requires."""
+
+    levels: int = 1
+    rewards: bool = False
+    actions: bool = True
+    accepts_discrete: bool = True
+
+    def check(self, method: str, levels: Levels) -> None:
+        if len(levels) < self.levels:
+            raise DualiqError(
+                f"{method} needs at least {self.levels} levels of data, best first, "
+                f"and got {len(levels)}."
+            )
+        for dataset in levels:
+            for field in ("actions", "rewards"):
+                if getattr(self, field) and getattr(dataset, field) is None:
+                    raise DualiqError(f"{method} needs {field}, and {dataset.name} has none.")
+        if isinstance(levels.action_space, Discrete) and not self.accepts_discrete:
+            raise DualiqError(f"{method} does not support discrete actions.")
+
+
+@dataclass(frozen=True)
+class Method:
+    name: str
+    summary: str
+    settings: type[Settings]
+    needs: Needs
+    stages: Callable[[Any, Shapes], list[Stage]]
+    policy: Callable[[Results], MLP] | None  # None for a method that yields no policy
+    steps: int = 10_000  # the default length of the main stage
+
+    def description(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "summary": self.summary,
+            "needs": asdict(self.needs),
+            "steps": self.steps,
+            "settings": self.settings().model_dump(mode="json"),
+        }

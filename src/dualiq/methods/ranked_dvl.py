@@ -1,0 +1,52 @@
+"""Ranked dual-V: SubIQ's reference reward, in-sample value learning, and weighted cloning."""
+
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from dualiq.methods.cloning import trained_actor
+from dualiq.methods.contract import Batch, Draw, Method, Needs, Share, Stage, Step
+from dualiq.methods.in_sample import InSampleSettings, in_sample_stage
+from dualiq.methods.reference import ReferenceSettings, reference_score, reference_stage
+from dualiq.networks.shapes import Shapes
+
+WORST_COST = 0.5  # per step, in the worst level
+DELAY_COST = 0.1  # per step, where the aim is to terminate
+
+
+class RankedDVLSettings(InSampleSettings, ReferenceSettings):
+    rank_share: Share = 0.33
+
+
+def stages(settings: RankedDVLSettings, shapes: Shapes) -> list[Stage]:
+    succeeds = settings.termination == "success"
+    floor = -(WORST_COST + DELAY_COST) / (1 - settings.discount)
+
+    def rank_error(scores: Array, batch: Batch) -> Array:
+        return jnp.square(scores - batch.ranks).mean()
+
+    def reward(batch: Batch, step: Step) -> Array:
+        share = settings.rank_share
+        quality = (1 - share) * reference_score(batch, step) + share * batch.ranks
+        return WORST_COST * (quality - 1) - (DELAY_COST if succeeds else 0.0)
+
+    return [
+        reference_stage(settings, shapes, Draw(settings.batch_size), rank_error),
+        in_sample_stage(
+            settings,
+            shapes,
+            reward=reward,
+            source="equal",
+            terminal_value=0.0 if succeeds else floor,
+            value_range=(floor, 0.0),
+        ),
+    ]
+
+
+RANKED_DVL = Method(
+    name="ranked-dvl",
+    summary="In-sample value learning on a reward learned from the ranks. The default.",
+    settings=RankedDVLSettings,
+    needs=Needs(levels=2),
+    stages=stages,
+    policy=trained_actor,
+)

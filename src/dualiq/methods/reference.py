@@ -1,0 +1,73 @@
+"""The reference reward: a score in (0, 1) of how expert a state and action look."""
+
+from collections.abc import Callable
+from typing import Literal, Self
+
+import jax
+from jaxtyping import Array
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+
+from dualiq.data.levels import Levels
+from dualiq.methods.contract import Batch, Draw, Metrics, Settings, Stage, Step, Widths
+from dualiq.methods.descent import Adam, Networks, descent
+from dualiq.networks.mlp import MLP
+from dualiq.networks.shapes import Shapes, noise
+
+
+class ReferenceSettings(Settings):
+    reference_steps: PositiveInt = 2_000
+    reference_hidden: Widths = (256,)
+    reference_rate: PositiveFloat = 3e-3
+    reference_jitter: NonNegativeFloat = 0.1
+    termination: Literal["auto", "success", "failure"] = "auto"
+
+    def resolved(self, levels: Levels) -> tuple[Self, list[str]]:
+        """Ranks say nothing of whether to seek or avoid termination, so ask the expert.
+
+        It is success if most expert episodes terminate, and sooner than the other levels'. An
+        expert who merely falls later than the others does not pass.
+        """
+        if self.termination != "auto":
+            return self, []
+        best, *rest = levels
+        ours, theirs = best.terminals.sum(), sum(level.terminals.sum() for level in rest)
+        sooner = ours / len(best) > theirs / sum(map(len, rest))
+        meaning = "success" if ours > best.episodes / 2 and sooner else "failure"
+        note = (
+            f"Termination is read as {meaning}: it ends {ours:,} of the best level's "
+            f"{best.episodes:,} episodes, {'more' if sooner else 'no more'} often per step than in "
+            "the other levels. The setting termination overrides this."
+        )
+        return self.model_copy(update={"termination": meaning}), [note] if ours + theirs else []
+
+
+def reference_stage(
+    settings: ReferenceSettings, shapes: Shapes, draw: Draw, fit: Callable[[Array, Batch], Array]
+) -> Stage:
+    """Minimise `fit(scores, batch)`. Jitter keeps it from memorising the few expert rows."""
+
+    def loss(nets: Networks, _: Networks, batch: Batch, step: Step) -> tuple[Array, Metrics]:
+        first, second = jax.random.split(step.stream("jitter"))
+        jitter = settings.reference_jitter
+        observations = batch.observations * (1 + jitter * noise(first, batch.observations.shape))
+        actions = batch.actions + jitter * noise(second, batch.actions.shape) * step.action_mask
+        error = fit(_score(nets["reference"], observations, actions), batch)
+        return error, {"reference_loss": error}
+
+    inputs = [shapes.observations, shapes.actions]
+    return descent(
+        "reference",
+        draw=draw,
+        networks=lambda rng: {"reference": MLP(rng, inputs, settings.reference_hidden, 1)},
+        loss=loss,
+        optimisers={"reference": Adam(settings.reference_rate)},
+        steps=settings.reference_steps,
+    )
+
+
+def reference_score(batch: Batch, step: Step) -> Array:
+    return _score(step.earlier["reference"]["reference"], batch.observations, batch.actions)
+
+
+def _score(network: MLP, observations: Array, actions: Array) -> Array:
+    return jax.nn.sigmoid(network(observations, actions)[..., 0])

@@ -1,0 +1,196 @@
+"""A conservative soft actor-critic. The method supplies the critic's objective.
+
+Discrete actions need no actor and no sampling: V is an exact sum, and the policy is Q's softmax.
+"""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.lax import stop_gradient
+from jaxtyping import Array, PRNGKeyArray
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+
+from dualiq.duality.bellman import discounted_next_value, masked_mean
+from dualiq.duality.inverse_q import soft_value
+from dualiq.methods.cloning import CloningSettings, actor_optimiser, actor_outputs, weighted_cloning
+from dualiq.methods.contract import Batch, Draw, Metrics, OpenShare, Results, Stage, Step, Widths
+from dualiq.methods.descent import Adam, Networks, descent
+from dualiq.networks.actors import hide_padding, sample_squashed, sample_uniform
+from dualiq.networks.critics import Critics
+from dualiq.networks.mlp import MLP, is_off
+from dualiq.networks.shapes import Shapes
+
+
+class SoftQSettings(CloningSettings):
+    critic_hidden: Widths = (256, 256)
+    critic_rate: PositiveFloat = 3e-4
+    critic_l2: NonNegativeFloat = 1e-3
+    actor_l2: NonNegativeFloat = 0.0
+    polyak: OpenShare = 0.01
+    discount: OpenShare = 0.99
+    temperature: PositiveFloat = 0.01
+    value_cap: PositiveFloat = 100.0
+    conservatism: NonNegativeFloat = 1.0
+    conservative_term: Literal["cql", "linear"] = "cql"
+    sampled_actions: PositiveInt = 2  # from the policy, and as many uniform ones
+    sampled_every: PositiveInt = 4  # actions are sampled at one state in this many
+    cloning: NonNegativeFloat = 0.0
+
+
+class Values(NamedTuple):
+    """Per sample. The compiler drops those that an objective does not use."""
+
+    q: Array  # Q(s, a), a row per critic
+    value: Array  # V(s)
+    next_value: Array  # γ V(s′), with a gradient
+    next_target: Array  # γ V(s′) from the target critics, capped
+
+
+Objective = Callable[[Values, Batch, Step], Array]
+
+
+def soft_q_stage(
+    settings: SoftQSettings,
+    shapes: Shapes,
+    *,
+    objective: Objective,
+    draw: Draw,
+    terminal_value: float = 0.0,
+    positive: bool = False,
+) -> Stage:
+    """`objective` gives the critics' loss per sample. `positive` keeps Q above zero."""
+
+    def networks(rng: np.random.Generator) -> Networks:
+        critics = Critics(rng, shapes, settings.critic_hidden, positive=positive)
+        if shapes.discrete:
+            return {"q": critics}
+        # Means and spreads alternate, so that padding adds columns only at the end.
+        hidden, outputs = settings.actor_hidden, 2 * shapes.actions
+        actor = MLP(rng, [shapes.observations], hidden, outputs, settings.activation)
+        return {"q": critics, "actor": actor}
+
+    def loss(nets: Networks, targets: Networks, batch: Batch, step: Step) -> tuple[Array, Metrics]:
+        values = soft_values(nets, targets["q"], batch, step, settings, terminal_value)
+        metrics = {"q_loss": masked_mean(objective(values, batch, step), batch.has_backup).mean()}
+        total = metrics["q_loss"]
+        if not is_off(settings.conservatism):
+            metrics["conservative"] = _conservative(nets, values.q, batch, step, settings)
+            total += settings.conservatism * metrics["conservative"]
+        if not shapes.discrete:
+            metrics["actor_loss"] = _actor_loss(nets, batch, step, settings, shapes)
+            total += metrics["actor_loss"]
+        return total, metrics | {"q": values.q.mean()}
+
+    return descent(
+        "policy",
+        draw=draw,
+        networks=networks,
+        loss=loss,
+        optimisers={
+            "actor": actor_optimiser(settings, l2=settings.actor_l2),
+            "q": Adam(settings.critic_rate, l2=settings.critic_l2),
+        },
+        polyak={"q": settings.polyak},
+    )
+
+
+def soft_values(
+    nets: Networks,
+    target: Critics,
+    batch: Batch,
+    step: Step,
+    settings: SoftQSettings,
+    terminal_value: float,
+) -> Values:
+    actor = stop_gradient(nets.get("actor"))
+    here, there = jax.random.split(step.stream("values"))
+
+    def value(critics: Critics, observations: Array, key: PRNGKeyArray) -> Array:
+        if actor is None:
+            q = hide_padding(critics.of_every_action(observations).min(0), step.action_mask)
+            return soft_value(q.T, settings.temperature)
+        return _policy_value(critics, actor(observations), observations, key, step, settings)
+
+    def discounted(next_value: Array) -> Array:
+        return discounted_next_value(
+            next_value,
+            terminal=batch.terminals,
+            terminal_value=terminal_value,
+            discount=settings.discount,
+        )
+
+    cap = settings.value_cap
+    return Values(
+        q=nets["q"](batch.observations, batch.actions),
+        value=value(nets["q"], batch.observations, here),
+        next_value=discounted(value(nets["q"], batch.next_observations, there)),
+        next_target=discounted(value(target, batch.next_observations, there).clip(-cap, cap)),
+    )
+
+
+def soft_policy(results: Results) -> MLP:
+    nets = results["policy"]
+    if "actor" not in nets:
+        return nets["q"].members[0]
+    return eqx.tree_at(
+        lambda net: (net.weights[-1], net.biases[-1]),
+        nets["actor"],
+        replace_fn=lambda leaf: leaf[..., 0::2],
+    )
+
+
+def _draw_actions(outputs: Array, key: PRNGKeyArray, step: Step, count: int) -> tuple[Array, Array]:
+    mean, spread = outputs[:, 0::2], outputs[:, 1::2]
+    return sample_squashed(key, mean, spread, mask=step.action_mask, count=count)
+
+
+def _policy_value(
+    critics: Critics,
+    outputs: Array,
+    observations: Array,
+    key: PRNGKeyArray,
+    step: Step,
+    settings: SoftQSettings,
+) -> Array:
+    """V(s) = min Q(s, a) − τ log π(a | s), at one action drawn from the actor's `outputs`."""
+    actions, log_density = _draw_actions(outputs, key, step, 1)
+    return critics(observations, actions[0]).min(0) - settings.temperature * log_density[0]
+
+
+def _conservative(
+    nets: Networks, q: Array, batch: Batch, step: Step, settings: SoftQSettings
+) -> Array:
+    """`linear` is the mean Q of other actions; `cql` is their soft maximum less the logged Q."""
+    mask, linear = step.action_mask, settings.conservative_term == "linear"
+    if "actor" not in nets:
+        others = nets["q"].of_every_action(batch.observations)
+        if linear:
+            return masked_mean(others, mask).mean()
+        return soft_value(hide_padding(others, mask).T, settings.temperature).mean() - q.mean()
+
+    every = settings.sampled_every
+    observations = batch.observations[::every]
+    first, second = jax.random.split(step.stream("conservative"))
+    outputs = stop_gradient(nets["actor"])(observations)
+    likely, likely_density = _draw_actions(outputs, first, step, settings.sampled_actions)
+    uniform, uniform_density = sample_uniform(second, likely.shape, mask=mask)
+    others = nets["q"](observations, jnp.concatenate([likely, uniform]))
+    if linear:
+        return others.mean()
+    log_density = jnp.concatenate([likely_density, uniform_density])[:, None]
+    maximum = soft_value(others.swapaxes(0, 1), settings.temperature, log_density)
+    return maximum.mean() - q[:, ::every].mean()
+
+
+def _actor_loss(
+    nets: Networks, batch: Batch, step: Step, settings: SoftQSettings, shapes: Shapes
+) -> Array:
+    observations, critics = batch.observations, stop_gradient(nets["q"])
+    outputs = actor_outputs(nets["actor"], batch, step, settings)
+    value = _policy_value(critics, outputs, observations, step.stream("actor"), step, settings)
+    error = weighted_cloning(outputs[:, 0::2], 1.0, batch, step, settings, shapes)
+    return settings.cloning * error - value.mean()

@@ -1,0 +1,81 @@
+"""The multilayer perceptron that every network is made of."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, PRNGKeyArray
+
+from dualiq.policy.forward import Activation, activate, forward
+
+
+def is_off(setting: Any) -> bool:
+    """Whether a setting is a plain zero. A swept setting is traced, and is never zero."""
+    return isinstance(setting, int | float) and setting == 0
+
+
+class MLP(eqx.Module):
+    """Each input has its own first-layer matrix, so that zeros can pad any of them."""
+
+    input_weights: tuple[Array, ...]
+    weights: tuple[Array, ...]
+    biases: tuple[Array, ...]
+    activation: Activation = eqx.field(static=True)
+    layer_norm: bool = eqx.field(static=True)
+
+    def __init__(
+        self,
+        rng: np.random.Generator,
+        inputs: Sequence[int],
+        hidden: Sequence[int],
+        outputs: int,
+        activation: Activation = "relu",
+        layer_norm: bool = False,
+    ) -> None:
+        # Drawn by NumPy: compiling JAX's generator for each shape would take seconds.
+        def uniform(rows: int, columns: int, fan_in: int) -> Any:
+            return (rng.uniform(-1, 1, (rows, columns)) / np.sqrt(fan_in)).astype(np.float32)
+
+        widths = [*hidden, outputs]
+        self.input_weights = tuple(uniform(rows, widths[0], sum(inputs)) for rows in inputs)
+        self.weights = tuple(uniform(rows, columns, rows) for rows, columns in pairwise(widths))
+        self.biases = jax.tree.map(lambda width: np.zeros(width, np.float32), tuple(widths))
+        self.activation = activation
+        self.layer_norm = layer_norm
+
+    @property
+    def layers(self) -> list[tuple[Any, Any]]:
+        first = self.input_weights[0].__array_namespace__().concat(self.input_weights)
+        return list(zip([first, *self.weights], self.biases, strict=True))
+
+    def __call__(
+        self, *inputs: Array, dropout: float = 0.0, key: PRNGKeyArray | None = None
+    ) -> Array:
+        """Inputs share their leading axes. Dropout applies only when there is a `key`."""
+
+        def hidden(x: Array, depth: int) -> Array:
+            x = activate(_normalise(x) if self.layer_norm else x, self.activation)
+            if key is None or is_off(dropout):
+                return x
+            return _dropout(x, dropout, jax.random.fold_in(key, depth))
+
+        joined = jnp.concatenate(inputs, axis=-1)
+        outputs = forward(self.layers, joined.reshape(-1, joined.shape[-1]), hidden)
+        return outputs.reshape(*joined.shape[:-1], -1)
+
+
+def _normalise(x: Array) -> Array:
+    centred = x - x.mean(-1, keepdims=True)
+    return centred * jax.lax.rsqrt(jnp.square(centred).mean(-1, keepdims=True) + 1e-5)
+
+
+def _dropout(x: Array, rate: float, key: PRNGKeyArray) -> Array:
+    # Random bits are slow on a CPU, so each unit takes a byte, not a word.
+    words = jax.random.bits(key, (-(-x.size // 4),), jnp.uint32)
+    draws = jax.lax.bitcast_convert_type(words, jnp.uint8).reshape(-1)[: x.size]
+    threshold = jnp.floor(rate * 256 + 0.5)
+    return jnp.where(draws.reshape(x.shape) >= threshold, x * (256 / (256 - threshold)), 0.0)

@@ -1,0 +1,1 @@
+"""The saved policy: its format and inference. NumPy only."""
