@@ -1,0 +1,77 @@
+"""Making environments, and checking that data fits them."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from dualiq.data.spaces import ActionSpace, Discrete, Layout
+from dualiq.errors import DualiqError
+
+if TYPE_CHECKING:  # imported where it is used, because training needs no simulator
+    import gymnasium
+
+# Packages that register environments when imported.
+EXTRAS = ("panda_gym", "gymnasium_robotics")
+Environment: TypeAlias = "str | gymnasium.envs.registration.EnvSpec"
+
+
+def portable(env: str) -> Environment:
+    """An environment that the user registered here, in a form that another process can make."""
+    import gymnasium
+
+    return gymnasium.registry.get(env, env)
+
+
+def make_environment(env: Environment, max_steps: int | None = None) -> "gymnasium.Env":
+    import gymnasium
+
+    for package in EXTRAS:
+        if isinstance(env, str) and env not in gymnasium.registry:
+            with suppress(ImportError):
+                import_module(package)
+    try:
+        return gymnasium.make(env, max_episode_steps=max_steps, disable_env_checker=True)
+    except (gymnasium.error.Error, ImportError) as error:
+        raise DualiqError(
+            f"cannot make the environment {name_of(env)!r}: {error} (Panda tasks need dualiq's "
+            "extra 'panda'; Adroit and maze tasks need 'robotics'.)"
+        ) from error
+
+
+def name_of(env: Environment) -> str:
+    return env if isinstance(env, str) else env.id
+
+
+def for_policy(observation: Any, env: "gymnasium.Env", layout: Layout) -> Any:
+    """A policy trained on flat rows gets a dict or tuple as `FlattenObservation` lays it out."""
+    if isinstance(observation, tuple) and layout.has_keys:
+        return dict(enumerate(observation))
+    if isinstance(observation, Mapping | tuple) and not layout.has_keys:
+        from gymnasium.spaces import flatten
+
+        return flatten(env.observation_space, observation)
+    return observation
+
+
+def check_fit(
+    env: Environment, layout: Layout, actions: ActionSpace, max_steps: int | None
+) -> None:
+    """Refuse an environment that a policy of this shape cannot act in."""
+    with make_environment(env, max_steps) as made:
+        space, problem = made.action_space, None
+        if isinstance(actions, Discrete):
+            if not all(space.contains(np.int64(value)) for value in actions.values):
+                problem = f"it takes actions in {space}, not the choices {actions.values}."
+        elif np.size(getattr(space, "low", ())) != actions.width:
+            problem = f"it takes actions in {space}, not {actions.width} continuous values."
+        try:
+            layout.flatten(for_policy(made.reset(seed=0)[0], made, layout))
+        except DualiqError as error:
+            problem = str(error)
+        if made.spec is None or made.spec.max_episode_steps is None:
+            problem = problem or "it has no time limit; give max_steps."
+    if problem:
+        raise DualiqError(f"{name_of(env)} does not fit: {problem}")

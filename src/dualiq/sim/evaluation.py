@@ -1,0 +1,120 @@
+"""Rolling a saved policy out in a simulator."""
+
+import math
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dualiq.data.spaces import ActionSpace, Layout
+from dualiq.errors import DualiqError
+from dualiq.policy.policy import Policy
+from dualiq.sim.environments import (
+    Environment,
+    check_fit,
+    for_policy,
+    make_environment,
+    name_of,
+    portable,
+)
+from dualiq.sim.suites import is_panda, normalised_score
+
+FIRST_SEED = 2**31  # collection draws its reset seeds below this
+PARTS = 4  # fixed, so that results do not depend on the number of workers
+
+
+class Episode(NamedTuple):
+    total_reward: float
+    length: int
+    success: bool | None  # None where the environment does not say
+
+
+@dataclass(frozen=True)
+class Trial:
+    """How a policy is to be evaluated."""
+
+    env: Environment
+    episodes: int | None = None
+    max_steps: int | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("episodes", "max_steps"):
+            if (value := getattr(self, name)) is not None and value < 1:
+                raise DualiqError(f"{name} must be at least 1, not {value}.")
+
+    @property
+    def count(self) -> int:
+        # Panda's episodes are short and their returns vary widely.
+        return self.episodes or (100 if is_panda(name_of(self.env)) else 20)
+
+    def shortened(self) -> "Trial":
+        """A cheaper trial, for a point on a learning curve."""
+        return replace(self, episodes=math.ceil(self.count / PARTS))
+
+    def description(self) -> dict[str, Any]:
+        return {"env": name_of(self.env), "episodes": self.count, "max_steps": self.max_steps}
+
+    def run(self, pool: Executor, policy: Policy) -> dict[str, Any]:
+        seeds = np.array_split(FIRST_SEED + np.arange(self.count), min(PARTS, self.count))
+        parts = [pool.submit(roll_out, self, policy, part.tolist()) for part in seeds]
+        episodes = [episode for part in parts for episode in part.result()]
+        returns = [episode.total_reward for episode in episodes]
+        successes = [episode.success for episode in episodes if episode.success is not None]
+        mean, env = float(np.mean(returns)), name_of(self.env)
+        return self.description() | {
+            "mean_return": mean,
+            "std_return": float(np.std(returns)),
+            # The references hold for the task's own time limit only.
+            "score": normalised_score(env, mean) if self.max_steps is None else None,
+            "success_rate": float(np.mean(successes)) if successes else None,
+            "mean_length": float(np.mean([episode.length for episode in episodes])),
+            "returns": returns,
+        }
+
+
+def roll_out(trial: Trial, policy: Policy, seeds: list[int]) -> list[Episode]:
+    episodes = []
+    with make_environment(trial.env, trial.max_steps) as env:
+        for seed in seeds:
+            observation, _ = env.reset(seed=seed)
+            policy.reset()
+            total, length, success, done = 0.0, 0, None, False
+            while not done:
+                action = policy(for_policy(observation, env, policy.layout))
+                shaped = action.reshape(env.action_space.shape or ())[()]
+                observation, reward, terminated, truncated, info = env.step(shaped)
+                total, length, done = total + float(reward), length + 1, terminated or truncated
+                if (flag := info.get("success", info.get("is_success"))) is not None:
+                    success = bool(success or flag)
+            episodes.append(Episode(total, length, success))
+    return episodes
+
+
+def checked_trial(
+    pool: Executor,
+    env: str,
+    layout: Layout,
+    actions: ActionSpace | None,
+    episodes: int | None = None,
+    max_steps: int | None = None,
+) -> Trial:
+    """A trial whose environment is known to exist, and to fit these spaces."""
+    trial = Trial(portable(env), episodes, max_steps)
+    if actions is None:
+        raise DualiqError(f"data with no actions gives no policy to evaluate in {env}.")
+    pool.submit(check_fit, trial.env, layout, actions, max_steps).result()
+    return trial
+
+
+def describe(result: Mapping[str, Any]) -> str:
+    parts = [
+        f"return {result['mean_return']:,.1f} ± {result['std_return']:,.1f} "
+        f"over {result['episodes']} episodes"
+    ]
+    if result["score"] is not None:
+        parts.append(f"score {result['score']:.1f}")
+    if result["success_rate"] is not None:
+        parts.append(f"success {result['success_rate']:.0%}")
+    return ", ".join(parts)

@@ -1,0 +1,34 @@
+"""The processes in which simulators run."""
+
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager
+
+import loky
+
+# Policies are small, and each core has its own process.
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+IDLE_SECONDS = 120  # after which a worker exits, even if its parent was killed
+
+
+@contextmanager
+def simulator_pool() -> Iterator[Executor]:
+    """Loky, unlike multiprocessing, does not run the user's script again in each worker."""
+    pool = loky.ProcessPoolExecutor(
+        timeout=IDLE_SECONDS, initializer=_prepare_worker, env=ONE_THREAD
+    )
+    try:
+        yield pool
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+def _prepare_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides when to stop
+    # PyBullet and others print from C, which would corrupt `--json` and the progress bar.
+    silence = os.open(os.devnull, os.O_WRONLY)
+    for stream in (sys.stdout, sys.stderr):
+        os.dup2(silence, stream.fileno())
