@@ -1,0 +1,1 @@
+"""What `dualiq.train` and `dualiq.evaluate` do."""

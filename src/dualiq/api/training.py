@@ -1,0 +1,97 @@
+"""`dualiq.train`."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from dualiq.data.levels import Levels
+from dualiq.data.loading import load
+from dualiq.errors import DualiqError
+from dualiq.methods.contract import Method
+from dualiq.methods.registry import choose_method, find_method
+from dualiq.sim.evaluation import checked_trial, describe
+from dualiq.sim.workers import simulator_pool
+from dualiq.training.execution import enrol, train_and_evaluate
+from dualiq.training.folder import RUN_FILE, Run, locked
+from dualiq.training.member import Progress, Recipe, seed_list
+
+CURVE_POINTS = 4
+
+
+def train(
+    data: Any,
+    out: str | PathLike[str],
+    *,
+    method: str | Method | None = None,
+    steps: int | None = None,
+    seeds: int | Iterable[int] = 1,
+    settings: Mapping[str, Any] | None = None,
+    unranked: Any = None,
+    env: str | None = None,
+    episodes: int | None = None,
+    max_steps: int | None = None,
+    callback: Callable[[Progress], None] | None = None,
+    quiet: bool = False,
+) -> Run:
+    """Train on one data set or a list of them, best first. Repeat the call to resume it.
+
+    Each is a `Dataset` or anything that `load` takes. `unranked` data becomes the last level.
+    `steps` counts the method's main updates, and `seeds` is a number of seeds or a list of them.
+    `env` adds evaluation, over `episodes` of at most `max_steps`. `callback` gets each row of
+    metrics, from a training thread. Raises `DualiqError` if no seed finishes.
+    """
+    say: Callable[[str], None] = (lambda _: None) if quiet else lambda line: print(line, flush=True)
+    seeds, chosen = seed_list(seeds), None if method is None else find_method(method)
+    sources = [*_sources(data), *([] if unranked is None else [unranked])]
+    levels = Levels([load(source) for source in sources])
+    reason = "as asked"
+    if chosen is None:
+        chosen, reason = choose_method(levels)
+    recipe = Recipe.checked(chosen, settings or {}, levels, steps)
+
+    with simulator_pool() as simulators:
+        trial = None
+        if env is not None:
+            trial = checked_trial(
+                simulators, env, levels.layout, levels.action_space, episodes, max_steps
+            )
+        with locked(Path(out), RUN_FILE):
+            members = enrol(recipe, seeds, Path(out), CURVE_POINTS if trial else 0)
+            say("\n".join(_introduction(recipe, reason)))
+            trials = dict.fromkeys(members, trial)
+            train_and_evaluate(trials, simulators, quiet=quiet, callback=callback)
+
+    run = Run(out)
+    outcomes = [f"Seed {seed} {_outcome(run, seed)}." for seed in seeds]
+    if all(run.status(seed)["state"] == "failed" for seed in seeds):
+        raise DualiqError(" ".join(["training failed.", *outcomes]))
+    say("\n".join([*outcomes, f"Saved in {out}."]))
+    return run
+
+
+def _sources(data: Any) -> Sequence[Any]:
+    return data if isinstance(data, list | tuple) else [data]
+
+
+def _introduction(recipe: Recipe, reason: str) -> list[str]:
+    lines: list[str] = []
+    said: set[str] = set()
+    for number, level in enumerate(recipe.levels, 1):
+        size = f"{level.episodes:,} episodes, {len(level):,} transitions"
+        lines.append(f"Level {number}: {level.name} ({size})")
+        lines += [f"  {note}" for note in level.notes if note not in said]
+        said.update(level.notes)
+    return [
+        *lines,
+        f"Method: {recipe.method.name} ({reason}), {recipe.steps:,} updates.",
+        *recipe.notes,
+    ]
+
+
+def _outcome(run: Run, seed: int) -> str:
+    status = run.status(seed)
+    if status["state"] == "failed":
+        return f"failed: {status['reason']}"
+    results = [f": {describe(result)}" for result in run.evaluations(seed) if result["final"]]
+    return f"finished in {status['seconds']:.0f} s{''.join(results)}"

@@ -1,0 +1,116 @@
+"""The run folder: claiming one, and reading it back. Imports no JAX."""
+
+import json
+import platform
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib.metadata import version
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from dualiq.errors import DualiqError
+from dualiq.files import PARTIAL, read_json, require_format, write_json
+from dualiq.policy.policy import Policy
+from dualiq.policy.storage import load_policy, seed_folder
+from dualiq.training.metrics import read_metrics
+
+RUN_FORMAT = 1
+RUN_FILE = "run.json"
+STATUS_FILE = "status.json"
+LOCK_FILE = ".lock"
+LIBRARIES = ("dualiq", "jax", "equinox", "optax", "numpy")
+
+
+class Run:
+    """A run folder. Where a method takes a `seed`, the default is the first one."""
+
+    def __init__(self, path: str | PathLike[str]) -> None:
+        self.path = Path(path)
+        if not (self.path / RUN_FILE).exists():
+            raise DualiqError(f"{self.path} is not a run folder: it has no {RUN_FILE}.")
+        self.description: dict[str, Any] = read_json(self.path / RUN_FILE)
+        found = self.description.get("format") if isinstance(self.description, dict) else None
+        require_format(found, RUN_FORMAT, self.path / RUN_FILE)
+        self.method: str = self.description["method"]
+        self.settings: dict[str, Any] = self.description["settings"]
+        self.seeds: list[int] = self.description["seeds"]
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __repr__(self) -> str:
+        return f"<Run {str(self.path)!r}: {self.method}, seeds {self.seeds}>"
+
+    def folder(self, seed: int | None = None) -> Path:
+        return seed_folder(self.path, self.seeds[0] if seed is None else seed)
+
+    def status(self, seed: int | None = None) -> dict[str, Any]:
+        """Its `state` is `finished`, `failed` (with a `reason`) or `unfinished`."""
+        return read_status(self.folder(seed))
+
+    def metrics(self, seed: int | None = None) -> list[dict[str, Any]]:
+        return read_metrics(self.folder(seed))
+
+    def evaluations(self, seed: int | None = None) -> list[dict[str, Any]]:
+        """In order of `step`. That of the final policy has `final` true."""
+        files = self.folder(seed).glob("evaluations/*.json")
+        return sorted(map(read_json, files), key=lambda evaluation: evaluation["step"])
+
+    def policy(self, seed: int | None = None) -> Policy:
+        return load_policy(self.path, seed)
+
+
+def read_status(folder: Path) -> dict[str, Any]:
+    path = folder / STATUS_FILE
+    return read_json(path) if path.exists() else {"state": "unfinished"}
+
+
+@contextmanager
+def locked(path: Path, marker: str) -> Iterator[None]:
+    """Hold a folder for this process. It must be new, empty or have the file `marker`."""
+    if path.is_file():
+        raise DualiqError(f"{path} is a file; choose a folder.")
+    ours = (LOCK_FILE, PARTIAL)
+    foreign = path.exists() and any(not file.name.endswith(ours) for file in path.iterdir())
+    if foreign and not (path / marker).exists():
+        raise DualiqError(f"{path} already holds other files; choose a new folder.")
+    path.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(path / LOCK_FILE)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout as error:
+        raise DualiqError(f"{path} is in use by another process.") from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def claim_run(path: Path, identity: Mapping[str, Any], details: Mapping[str, Any]) -> Run:
+    """Start a run in `path`, or continue the one there if it has the same identity."""
+    if not (path / RUN_FILE).exists():
+        versions = {"python": platform.python_version()} | {n: version(n) for n in LIBRARIES}
+        description = {"format": RUN_FORMAT, **identity, **details, "versions": versions}
+        write_json(path / RUN_FILE, description)
+    run = Run(path)
+    if changes := _changes(run.description, json.loads(json.dumps(identity))):
+        raise DualiqError(f"{path} holds another run: {'; '.join(changes)}. Choose a new folder.")
+    return run
+
+
+def _changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    if old["method"] != new["method"]:
+        return [f"method is {old['method']} there and {new['method']} here"]
+    # A setting that only one release has is no change of the user's.
+    pairs = {key: (old[key], new[key]) for key in ("steps", "seeds")} | {
+        key: (old["settings"][key], value)
+        for key, value in new["settings"].items()
+        if key in old["settings"]
+    }
+    levels = [n for n in old["data"] | new["data"] if old["data"].get(n) != new["data"].get(n)]
+    return [f"the data of {level} differs" for level in levels] + [
+        f"{key} is {was} there and {now} here" for key, (was, now) in pairs.items() if was != now
+    ]

@@ -1,0 +1,48 @@
+"""Training on this machine: a thread per population, and a clean stop on Ctrl-C."""
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+
+import jax
+
+from dualiq.files import cache_folder
+from dualiq.training.folder import read_status
+from dualiq.training.loop import train_population
+from dualiq.training.member import Member, Observer
+from dualiq.training.packing import Hardware, pack
+
+COMPILATION_CACHE_BYTES = 2**30
+Trainer = Callable[[Sequence[Member], Observer, threading.Event], None]
+
+
+def unfinished(members: Sequence[Member]) -> list[Member]:
+    return [member for member in members if read_status(member.folder)["state"] == "unfinished"]
+
+
+def train_members(
+    members: Sequence[Member],
+    observer: Observer,
+    hardware: Hardware | None = None,
+    trainer: Trainer = train_population,
+) -> None:
+    """Train those that have not ended. On any error or interruption, the rest save and stop."""
+    cache_compilations()
+    hardware, stop = hardware or Hardware.detect(), threading.Event()
+    with ThreadPoolExecutor(hardware.threads) as threads:
+        try:
+            populations = pack(unfinished(members), hardware)
+            jobs = [threads.submit(trainer, each, observer, stop) for each in populations]
+            for job in wait(jobs, return_when=FIRST_EXCEPTION).done:
+                job.result()
+        finally:
+            stop.set()
+            threads.shutdown(cancel_futures=True)
+
+
+def cache_compilations() -> None:
+    """Keep compiled programs between processes, unless the user has set up JAX's cache."""
+    if jax.config.values["jax_compilation_cache_dir"] is None:
+        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
+        jax.config.update("jax_compilation_cache_max_size", COMPILATION_CACHE_BYTES)
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.3)

@@ -1,0 +1,80 @@
+"""Deciding which members share a program."""
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import loky
+import psutil
+
+from dualiq.training.member import Member
+
+MAX_POPULATION = 256
+ACCELERATOR_THREADS = 4  # so that some programs compile while another runs
+
+
+@dataclass(frozen=True)
+class Hardware:
+    vectorise: bool  # on one CPU device, members in threads are faster than `vmap`
+    threads: int  # populations that train at once
+    memory: int  # bytes for each of them, per device
+    devices: int = 1
+
+    @staticmethod
+    def detect() -> "Hardware":
+        devices = jax.local_devices()
+        stats = devices[0].memory_stats() or {}
+        memory = stats.get("bytes_limit", psutil.virtual_memory().available // len(devices))
+        if len(devices) == 1 and devices[0].platform == "cpu":
+            return Hardware(False, loky.cpu_count(), memory)
+        return Hardware(True, ACCELERATOR_THREADS, memory // ACCELERATOR_THREADS, len(devices))
+
+
+def pack(members: Sequence[Member], hardware: Hardware) -> list[list[Member]]:
+    if not hardware.vectorise:
+        return [[member] for member in members]
+    groups = defaultdict(list)
+    for member in members:
+        groups[_program_key(member)].append(member)
+    return [population for group in groups.values() for population in _fit(group, hardware)]
+
+
+def _program_key(member: Member) -> Hashable:
+    recipe, shapes = member.recipe, member.recipe.shapes
+    # A float can be traced, unless it is a zero that switches code off.
+    fixed = tuple(value == 0 if isinstance(value, float) else value for _, value in recipe.settings)
+    # Below 64 columns, padding costs little beside the hidden layers.
+    width = math.ceil(math.log2(max(64, shapes.observations + shapes.actions)))
+    kind = (shapes.discrete, shapes.levels, width)
+    return recipe.method, fixed, recipe.steps, member.snapshots, kind
+
+
+def _fit(group: Sequence[Member], hardware: Hardware) -> list[list[Member]]:
+    """Split a group where its data and working memory would no longer fit."""
+    working = _working_bytes(group[0]) / hardware.devices
+    populations: list[list[Member]] = [[]]
+    for member in group:
+        trial = [*populations[-1], member]
+        rows = sum(sum(map(len, levels)) for levels in {each.recipe.levels for each in trial})
+        width = max(each.recipe.shapes.observations + each.recipe.shapes.actions for each in trial)
+        fits = 4 * rows * (width + 4) + working * len(trial) <= hardware.memory
+        if len(trial) > 1 and (not fits or len(trial) > MAX_POPULATION):
+            populations.append([])
+        populations[-1].append(member)
+    return populations
+
+
+def _working_bytes(member: Member) -> float:
+    """A generous guess: gradients, temporaries and activations as multiples of the state."""
+    earlier: dict[str, Any] = {}
+    largest = 0.0
+    for index, stage in enumerate(member.recipe.stages()):
+        state = member.initial_state(index, earlier)
+        earlier[stage.name] = stage.result(state)
+        rows = sum(draw.size * (draw.window or 1) for draw in jax.tree.leaves(stage.draw))
+        size = sum(leaf.nbytes for leaf in jax.tree.leaves(state))
+        largest = max(largest, size * (4 + rows / 64))
+    return largest

@@ -1,0 +1,132 @@
+"""The data on the device, and sampling from it there."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, PRNGKeyArray
+
+from dualiq.data.dataset import Dataset
+from dualiq.data.levels import Levels
+from dualiq.data.limits import MAX_ROWS, blocks, require_memory
+from dualiq.errors import DualiqError
+from dualiq.methods.contract import Batch, Draw
+from dualiq.networks.shapes import Shapes
+
+
+class Table(NamedTuple):
+    """The scaled rows of a whole population. Each member samples within its own `Bounds`.
+
+    Next observations are not stored twice: `next_rows` points into `observations`, which holds
+    episodes' last observations after the transitions.
+    """
+
+    observations: Any
+    actions: Any
+    rewards: Any
+    terminals: Any
+    next_rows: Any  # a row's own number where it has no next observation
+    episode_ends: Any  # the last row of each row's episode
+
+
+Bounds = Any  # int32[levels + 1]: the first row of each level, then the end of the last
+
+
+def build_table(data: Sequence[Levels], shapes: Shapes) -> tuple[Table, list[Bounds]]:
+    rows = sum(len(dataset) for levels in data for dataset in levels)
+    extras = sum(len(dataset.extra_rows) for levels in data for dataset in levels)
+    if rows > MAX_ROWS:
+        raise DualiqError(f"the data has {rows:,} transitions; the limit is {MAX_ROWS:,}.")
+    capacity, observed = _capacity(rows), _capacity(rows + extras)
+    action_shape = () if shapes.discrete else (shapes.actions,)
+    action_values = rows * int(np.prod(action_shape))
+    require_memory(
+        4 * ((rows + extras) * shapes.observations + action_values + 4 * rows), "training"
+    )
+    table = Table(
+        observations=_zeros((observed, shapes.observations), np.float32),
+        actions=_zeros((capacity, *action_shape), np.int32 if shapes.discrete else np.float32),
+        rewards=_zeros((capacity,), np.float32),
+        terminals=_zeros((capacity,), np.bool_),
+        next_rows=_zeros((capacity,), np.int32),
+        episode_ends=_zeros((capacity,), np.int32),
+    )
+    start, extra_start, bounds = 0, rows, []
+    for levels in data:
+        bounds.append(np.cumsum([start, *map(len, levels)]).astype(np.int32))
+        for dataset in levels:
+            _fill(table, dataset, levels, start, extra_start)
+            start += len(dataset)
+            extra_start += len(dataset.extra_rows)
+    return jax.device_put(table, may_alias=True), bounds
+
+
+def _capacity(rows: int) -> int:
+    """Round up, so that data of nearly the same size shares a compiled program."""
+    unit = 1 << max(rows.bit_length() - 4, 12)
+    return -(-rows // unit) * unit
+
+
+def _zeros(shape: tuple[int, ...], dtype: type) -> np.ndarray:
+    """Aligned to 64 bytes, which lets JAX on a CPU use the memory without copying it."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 64, np.uint8)
+    offset = -raw.ctypes.data % 64
+    return raw[offset : offset + size].view(dtype).reshape(shape)
+
+
+def _fill(table: Table, dataset: Dataset, levels: Levels, start: int, extra_start: int) -> None:
+    width, rows = dataset.layout.width, slice(start, start + len(dataset))
+    for first, source in ((start, dataset.observations), (extra_start, dataset.extra_observations)):
+        for block in blocks(*source.shape):
+            table.observations[first:][block, :width] = levels.standardiser(source[block])
+    if dataset.actions is not None and levels.action_space is not None:
+        columns = tuple(map(slice, dataset.actions.shape[1:]))
+        for block in blocks(len(dataset), levels.action_space.width):
+            table.actions[rows][block, *columns] = levels.action_space.encode(
+                dataset.actions[block]
+            )
+    if dataset.rewards is not None:
+        table.rewards[rows] = dataset.rewards
+    table.terminals[rows] = dataset.terminals
+    next_rows = table.next_rows[rows]
+    next_rows[:] = np.arange(start + 1, rows.stop + 1, dtype=np.int32)
+    next_rows[dataset.last_rows] -= 1
+    next_rows[dataset.extra_rows] = extra_start + np.arange(len(dataset.extra_rows))
+    last_rows = (start + dataset.last_rows).astype(np.int32)
+    table.episode_ends[rows] = np.repeat(last_rows, dataset.lengths)
+
+
+def draw_rows(draw: Draw, bounds: Bounds, key: PRNGKeyArray) -> Array:
+    levels = len(bounds) - 1
+    if draw.source == "equal":
+        shape = (levels, max(1, draw.size // levels))
+        return jax.random.randint(key, shape, bounds[:-1, None], bounds[1:, None]).reshape(-1)
+    first, last = {"pooled": (0, levels), "best": (0, 1), "rest": (1, levels)}[draw.source]
+    return jax.random.randint(key, (draw.size,), bounds[first], bounds[last])
+
+
+def gather(table: Table, bounds: Bounds, draw: Draw, rows: Array, shapes: Shapes) -> Batch:
+    in_episode = jnp.ones(rows.shape, bool)
+    if draw.window:
+        ends, rows = table.episode_ends[rows, None], rows[:, None] + jnp.arange(draw.window)
+        in_episode, rows = rows <= ends, jnp.minimum(rows, ends)
+    actions, next_rows, terminals = (
+        table.actions[rows],
+        table.next_rows[rows],
+        table.terminals[rows],
+    )
+    levels = (rows[..., None] >= bounds[1:-1]).sum(-1)
+    return Batch(
+        observations=table.observations[rows],
+        actions=jax.nn.one_hot(actions, shapes.actions) if shapes.discrete else actions,
+        next_observations=table.observations[next_rows],
+        rewards=table.rewards[rows],
+        terminals=terminals,
+        has_backup=terminals | (next_rows != rows),
+        levels=levels,
+        ranks=1 - levels / max(1, shapes.levels - 1),
+        in_episode=in_episode,
+    )

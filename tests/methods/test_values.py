@@ -1,0 +1,67 @@
+"""Known answers that need the value functions to be right."""
+
+import numpy as np
+import pytest
+
+import dualiq
+from dualiq import Dataset
+from dualiq.data.levels import Levels
+from dualiq.methods.bc import BC
+from dualiq.methods.iql import IQL
+from dualiq.methods.ranked_dvl import RANKED_DVL
+from dualiq.methods.subiq import SUBIQ
+from problems import from_units, homing, homing_expert, homing_levels, small
+
+
+@pytest.mark.parametrize(("end", "expected"), [("timeouts", 10), ("terminals", 1)])
+def test_time_outs_bootstrap_and_terminals_do_not(end, expected, tmp_path):
+    zeros = np.zeros((50, 1))
+    data = Dataset.from_arrays(
+        zeros, zeros, next_observations=zeros, rewards=np.ones(50), **{end: np.ones(50)}
+    )
+    settings = small(
+        IQL, discount=0.9, polyak=0.2, critic_rate=0.01, critic_decay=0, layer_norm=False
+    )
+    run = dualiq.train(data, tmp_path, method="iql", steps=1_500, settings=settings)
+    assert run.metrics()[-1]["metrics"]["q"] == pytest.approx(expected, rel=0.05)
+
+
+def test_ranked_dvl_is_not_misled_by_a_larger_biased_level(tmp_path):
+    biased = homing(lambda x, rng: homing_expert(x) + 0.6 + rng.normal(0, 0.1, x.shape), 300, 1)
+    levels, states = [homing_levels()[0], biased], biased.observations
+
+    def error(method, **settings):
+        out, chosen = tmp_path / method.name, small(method, **settings)
+        policy = dualiq.train(levels, out, method=method, steps=1_500, settings=chosen).policy()
+        return np.abs(from_units(policy(states)) - homing_expert(states)).mean()
+
+    assert error(RANKED_DVL, sharpness=10) < 0.5 * error(BC, preset="plain")
+
+
+@pytest.mark.parametrize("method", [RANKED_DVL, SUBIQ], ids=lambda method: method.name)
+def test_values_stay_bounded_over_a_long_run(method, tmp_path):
+    settings = small(method, polyak=0.2)  # values move 20 times as fast as by default
+    run = dualiq.train(homing_levels(), tmp_path, method=method, steps=6_000, settings=settings)
+    assert max(abs(row["metrics"].get("q", 0)) for row in run.metrics()) < 110
+
+
+def episodes(*ends):
+    return Dataset.from_episodes(
+        {"observations": np.zeros((length, 1)), "terminated": terminated}
+        for length, terminated in ends
+    )
+
+
+@pytest.mark.parametrize(
+    ("best", "rest", "meaning"),
+    [
+        ([(5, True)], [(20, True), (50, False)], "success"),
+        ([(100, False)], [(20, True), (30, True)], "failure"),
+        ([(90, True), (80, True)], [(20, True), (30, True)], "failure"),  # only falls later
+        ([(40, True), (60, False)], [(100, False), (100, False)], "failure"),  # one mishap
+    ],
+)
+def test_termination_takes_its_meaning_from_the_expert(best, rest, meaning):
+    levels = Levels([episodes(*best), episodes(*rest)])
+    assert RANKED_DVL.settings().resolved(levels)[0].termination == meaning
+    assert RANKED_DVL.settings(termination="success").resolved(levels)[0].termination == "success"
