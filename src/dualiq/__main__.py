@@ -1,0 +1,3 @@
+from dualiq.cli.main import main
+
+main()

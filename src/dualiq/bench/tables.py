@@ -1,0 +1,92 @@
+"""Results as CSV, Markdown and learning curves."""
+
+import csv
+import io
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dualiq.bench.results import Result
+from dualiq.bench.statistics import bootstrap_interval, interquartile_mean
+from dualiq.files import write_atomically
+from dualiq.report.plots import plot_curves
+
+COLUMNS = (
+    *("task", "method", "seed", "state", "steps"),
+    *("score", "mean_return", "success_rate", "seconds", "reason"),
+)
+
+
+def write_tables(out: Path, results: Sequence[Result]) -> None:
+    rows = [[getattr(result, column) for column in COLUMNS] for result in results]
+    _write_csv(out / "results.csv", COLUMNS, rows)
+    write_atomically(out / "results.md", markdown(results).encode())
+    points = [(r.task, r.method, r.seed, *point) for r in results for point in r.curve.items()]
+    _write_csv(out / "curves.csv", ("task", "method", "seed", "step", "value"), points)
+    panels: dict[str, Any] = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
+    for task, method, _, step, value in points:
+        panels[task][method][step].append(value)
+    if panels:
+        plot_curves(out / "curves.png", panels)
+
+
+def markdown(results: Sequence[Result]) -> str:
+    """A row per method: mean ± standard deviation per task, and summaries of the scored tasks."""
+    cells: dict[str, dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
+    for result in results:
+        cells[result.method][result.task].append(result)
+    tasks = list(dict.fromkeys(result.task for result in results))
+    raw = {r.task for r in results if r.score is None and r.mean_return is not None}
+    evaluated = {r.task for r in results if r.value is not None or r.state == "failed"}
+    scored = [task for task in tasks if task in evaluated - raw]
+
+    header = ["method", *(_text(task) + (" (raw return)" if task in raw else "") for task in tasks)]
+    rows = [header + (["mean", "IQM (95% interval)"] if scored else [])]
+    rows.append(["---"] * len(rows[0]))
+    for method, by_task in cells.items():
+        summary = _overall([by_task[task] for task in scored]) if scored else []
+        rows.append([_text(method), *(_cell(by_task[task]) for task in tasks), *summary])
+    lines = ["| " + " | ".join(row) + " |" for row in rows]
+    if failed := [result for result in results if result.state == "failed"]:
+        lines += ["", "Failed runs, which count as 0 in the mean and the IQM:", ""]
+        lines += [
+            f"- {_text(f'{r.method} on {r.task}, seed {r.seed}: {r.reason}')}" for r in failed
+        ]
+    return "\n".join(lines) + "\n"
+
+
+def _cell(results: Sequence[Result]) -> str:
+    values = [result.value for result in results if result.value is not None]
+    failed = sum(result.state == "failed" for result in results)
+    if failed == len(results):
+        return "failed"
+    text = f"{np.mean(values):.1f}" if values else "not evaluated"
+    text += f" ± {np.std(values, ddof=1):.1f}" if len(values) > 1 else ""
+    return text + (f" ({failed} of {len(results)} failed)" if failed else "")
+
+
+def _overall(cells: Sequence[Sequence[Result]]) -> list[str]:
+    by_task = [[result.score or 0.0 for result in cell] for cell in cells]
+    scores = np.concatenate(by_task)
+    # One seed says nothing of the spread.
+    interval = " ({:.1f} to {:.1f})".format(*bootstrap_interval(by_task)) * (len(by_task[0]) > 1)
+    return [f"{scores.mean():.1f}", f"{interquartile_mean(scores):.1f}{interval}"]
+
+
+def _text(name: str) -> str:
+    """Users' names must not become markup."""
+    return re.sub(r"([\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", " ".join(name.split()))
+
+
+def _write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    def inert(cell: Any) -> Any:  # a spreadsheet would run these as formulas
+        risky = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+        return f"'{cell}" if risky else cell
+
+    text = io.StringIO()
+    csv.writer(text).writerows([header, *(map(inert, row) for row in rows)])
+    write_atomically(path, text.getvalue().encode())

@@ -1,0 +1,201 @@
+"""The `dualiq` command. Each command imports what it needs, which keeps `--help` quick."""
+
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option, Typer
+from typer.core import TyperCommand
+
+import dualiq
+from dualiq.cli.options import Episodes, Json, MaxSteps, RankBy, Read, Set, Steps, pairs
+from dualiq.cli.printing import print_fields, print_json, print_summary
+from dualiq.errors import DualiqError
+
+app = Typer(
+    help=dualiq.__doc__,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def main() -> None:
+    # Job schedulers stop a process with SIGTERM; treat it as Ctrl-C, which saves.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app()
+    except (DualiqError, OSError) as error:
+        sys.exit(f"dualiq: {error}")
+
+
+def _read(sources: list[str], read: list[str] | None, rule: str | None) -> list[Any]:
+    from dualiq.data.ranking import rank_as_written
+
+    return rank_as_written([dualiq.load(source, **pairs(read)) for source in sources], rule)
+
+
+@app.command()
+def demo(
+    out: Annotated[Path, Option(help="The run folder.")] = Path("runs/demo"),
+    seed: Annotated[int, Option(help="For the data and for training.")] = 1,
+    steps: Steps = None,
+) -> None:
+    """Collect ranked data, then compare plain cloning with the default method."""
+    print("Collecting ranked demonstrations, then training three policies...", flush=True)
+    from dualiq.demo import PLOT_FILE, TASK, run_demo
+
+    for group, scores in run_demo(out, seed, steps).items():
+        print(f"\nScores of the {group} on {TASK} (0 is random, 100 the expert)")
+        print_fields({name: f"{score:5.1f}" for name, score in scores.items()})
+    print(f"\nPlot: {out / PLOT_FILE}\nPolicy: dualiq.load_policy({str(out)!r})")
+
+
+@app.command()
+def inspect(
+    data: Annotated[str, Argument(help="A file, a folder or a Minari id.")],
+    read: Read = None,
+    rank_by: RankBy = None,
+    json: Json = False,
+) -> None:
+    """Show what a data set holds, and how it was read."""
+    from dualiq.data.summary import summarise
+
+    summaries = [summarise(dataset) for dataset in _read([data], read, rank_by)]
+    if json:
+        print_json(summaries if rank_by else summaries[0])
+    for summary in [] if json else summaries:
+        print_summary(summary)
+
+
+@app.command()
+def train(
+    data: Annotated[list[str], Argument(help="Data sets, best first.")],
+    out: Annotated[Path, Option(help="The run folder. Repeat the command to resume it.")],
+    unranked: Annotated[str | None, Option(help="Data of mixed or unknown quality.")] = None,
+    method: Annotated[str | None, Option(help="By default, the data decides.")] = None,
+    steps: Steps = None,
+    seeds: Annotated[int, Option(help="How many policies to train.")] = 1,
+    env: Annotated[str | None, Option(help="A Gymnasium id to evaluate in.")] = None,
+    episodes: Episodes = None,
+    max_steps: MaxSteps = None,
+    settings: Set = None,
+    read: Read = None,
+    rank_by: RankBy = None,
+) -> None:
+    """Learn a policy from logged data."""
+    levels, pile = _read(data, read, rank_by), unranked and _read([unranked], read, None)[0]
+    dualiq.train(
+        levels,
+        out,
+        unranked=pile,
+        method=method,
+        steps=steps,
+        seeds=seeds,
+        settings=pairs(settings),
+        env=env,
+        episodes=episodes,
+        max_steps=max_steps,
+    )
+
+
+@app.command("eval")
+def evaluate(
+    run: Annotated[Path, Argument(help="A run folder or a policy file.")],
+    env: Annotated[str, Option(help="A Gymnasium id.")],
+    episodes: Episodes = None,
+    max_steps: MaxSteps = None,
+    seed: Annotated[int | None, Option(help="Only this seed's policy.")] = None,
+    json: Json = False,
+) -> None:
+    """Roll a run's policies out in a simulator."""
+    from dualiq.sim.evaluation import describe
+
+    result = dualiq.evaluate(run, env, episodes=episodes, max_steps=max_steps, seed=seed)
+    if json:
+        return print_json(result)
+    for each in result["seeds"] if len(result["seeds"]) > 1 else []:
+        print(f"Seed {each['seed']}: {describe(each) if 'returns' in each else each['state']}")
+    return print(f"{env}: {describe(result)}")
+
+
+@app.command()
+def collect(
+    task: Annotated[str, Argument(help="For example Hopper-v5 or PandaPush-v3.")],
+    suite: Annotated[str, Option(help="noisy or biased.")],
+    out: Annotated[Path, Option(help="A new folder, for level-1, level-2 and level-3.")],
+    seed: Annotated[int, Option(help="Each seed draws its own data.")] = 0,
+) -> None:
+    """Roll out the built-in demonstrators into ranked Minari data sets."""
+    for level in dualiq.collect(task, suite, seed=seed, out=out):
+        print(f"{out / level.name}: {level.episodes:,} episodes, {len(level):,} transitions")
+
+
+class _WithLists(TyperCommand):
+    """Lets `--tasks a b` stand for `--tasks a --tasks b`."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        expanded: list[str] = []
+        for word in args:
+            continues = expanded[-2:-1] in (["--tasks"], ["--methods"]) and not word.startswith("-")
+            expanded += [expanded[-2], word] if continues else [word]
+        return super().parse_args(ctx, expanded)
+
+
+@app.command(cls=_WithLists)
+def bench(
+    suite: Annotated[str, Argument(help="A built-in definition such as noisy, or a TOML file.")],
+    out: Annotated[Path, Option(help="The results folder. Repeat the command to resume it.")],
+    tasks: Annotated[list[str] | None, Option(help="Only these tasks.")] = None,
+    methods: Annotated[list[str] | None, Option(help="These methods instead.")] = None,
+    seeds: Annotated[int | None, Option(help="How many seeds.")] = None,
+    first_seed: Annotated[int, Option(help="With --seeds. Seed 0 is for tuning.")] = 1,
+    steps: Steps = None,
+    settings: Set = None,
+    sweep: Annotated[
+        list[str] | None, Option(metavar="KEY=A,B", help="Try each value. Repeatable.")
+    ] = None,
+    curve: Annotated[int, Option(help="Evaluations before the final one.")] = 3,
+    last: Annotated[int, Option(help="Score the mean of this many last evaluations.")] = 1,
+    scheduler: Annotated[str | None, Option(help="The address of a Dask scheduler.")] = None,
+) -> None:
+    """Make a table of tasks × methods × seeds."""
+    from dualiq.bench.tables import markdown
+
+    if seeds is None and first_seed != 1:
+        raise DualiqError("--first-seed goes with --seeds.")
+    results = dualiq.run_bench(
+        suite,
+        out,
+        tasks=[name for word in tasks or () for name in word.split(",")],
+        methods=[name for word in methods or () for name in word.split(",")],
+        seeds=None if seeds is None else range(first_seed, first_seed + seeds),
+        steps=steps,
+        settings=pairs(settings),
+        sweep={key: values.split(",") for key, values in pairs(sweep).items()},
+        curve=curve,
+        last=last,
+        scheduler=scheduler,
+    )
+    print(f"{markdown(results)}\nTables and learning curves are in {out}.")
+
+
+@app.command()
+def methods(
+    name: Annotated[str | None, Argument(help="Show this method's settings.")] = None,
+    json: Json = False,
+) -> None:
+    """List the methods."""
+    from dualiq.methods import registry
+
+    chosen = [registry.find_method(name)] if name else registry.methods().values()
+    described = [method.description() for method in chosen]
+    if json:
+        return print_json(described)
+    print_fields({method["name"]: method["summary"] for method in described})
+    if name:
+        print(f"\nSettings, with their defaults ({described[0]['steps']:,} steps):")
+        print_fields(described[0]["settings"])
+    return None

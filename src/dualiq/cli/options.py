@@ -1,0 +1,40 @@
+"""Options that several commands share."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from typer import Option
+
+from dualiq.errors import DualiqError
+
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Steps = Annotated[int | None, Option(help="Main updates. By default, the method's own number.")]
+Episodes = Annotated[int | None, Option(help="Episodes to evaluate: 20, or 100 on Panda tasks.")]
+MaxSteps = Annotated[int | None, Option(help="Replace the environment's time limit.")]
+Set = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="A setting; see `dualiq methods NAME`. Repeatable."),
+]
+Read = Annotated[
+    list[str] | None,
+    Option(
+        metavar="KEY=VALUE",
+        help="How to read the data: keys, discrete, action_low, action_high, ends, time_limit; "
+        "for tables also observations, actions, reward, episode and so on. Repeatable.",
+    ),
+]
+RankBy = Annotated[
+    str | None,
+    Option(
+        metavar="RULE",
+        help="Split one data set into levels: return, return=4, length, success, mask, "
+        "or a label's values best first, as in quality=good,bad.",
+    ),
+]
+
+
+def pairs(assignments: Sequence[str] | None) -> dict[str, str]:
+    for assignment in assignments or ():
+        if "=" not in assignment:
+            raise DualiqError(f"expected KEY=VALUE, not {assignment!r}.")
+    return dict(assignment.split("=", 1) for assignment in assignments or ())

@@ -1,0 +1,55 @@
+"""Figures, drawn without a display."""
+
+import io
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.figure import Figure
+
+from dualiq.files import write_atomically
+
+Curve = Mapping[int, Sequence[float]]  # each seed's value, by update
+PLAIN_TEXT = mpl.rc_context({"text.parse_math": False})  # users' names may hold `$`
+
+
+@PLAIN_TEXT
+def plot_scores(path: Path, title: str, groups: Mapping[str, Mapping[str, float]]) -> None:
+    """A bar per name, coloured by its group."""
+    figure = Figure(figsize=(7, 3.5), layout="constrained")
+    axes = figure.subplots()
+    for group, scores in groups.items():
+        axes.bar_label(axes.barh(list(scores), list(scores.values()), label=group), fmt=" %.0f")
+    axes.invert_yaxis()
+    axes.margins(x=0.1)
+    axes.set(title=title, xlabel="score (0 is random, 100 the expert)")
+    figure.legend(loc="outside lower center", ncols=len(groups), frameon=False)
+    _save(figure, path)
+
+
+@PLAIN_TEXT
+def plot_curves(path: Path, panels: Mapping[str, Mapping[str, Curve]]) -> None:
+    """A panel per task and a line per method, with a band of one standard deviation."""
+    columns = min(3, len(panels))
+    rows = math.ceil(len(panels) / columns)
+    figure = Figure(figsize=(4 * columns + 2, 3 * rows), layout="constrained")
+    names = list(dict.fromkeys(name for curves in panels.values() for name in curves))
+    lines = {}
+    for number, (title, curves) in enumerate(panels.items(), 1):
+        axes = figure.add_subplot(rows, columns, number, title=title, xlabel="updates")
+        for name, curve in curves.items():
+            steps, index = sorted(curve), names.index(name)
+            mean, std = (np.array([f(curve[step]) for step in steps]) for f in (np.mean, np.std))
+            marker = "os^D"[index // 10 % 4]
+            (lines[name],) = axes.plot(steps, mean, marker=marker, color=f"C{index}")
+            axes.fill_between(steps, mean - std, mean + std, color=f"C{index}", alpha=0.15)
+    figure.legend(lines.values(), lines.keys(), loc="outside right upper", frameon=False)
+    _save(figure, path)
+
+
+def _save(figure: Figure, path: Path) -> None:
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=130)
+    write_atomically(path, image.getvalue())
