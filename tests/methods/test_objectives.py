@@ -69,4 +69,4 @@ def test_dropout_keeps_the_mean_output():
     network, inputs = MLP(np.random.default_rng(0), [2], [30], 1), np.ones((20_000, 2), "f")
     dropped = network(inputs, dropout=0.3, key=jax.random.key(0))
     assert dropped.std() > 0.01
-    assert dropped.mean() == pytest.approx(network(inputs).mean(), abs=0.005)
+    assert abs(dropped.mean() - network(inputs).mean()) < 0.005

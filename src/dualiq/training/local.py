@@ -13,6 +13,7 @@ from dualiq.training.member import Member, Observer
 from dualiq.training.packing import Hardware, pack
 
 COMPILATION_CACHE_BYTES = 2**30
+SIGNAL_SECONDS = 0.05
 Trainer = Callable[[Sequence[Member], Observer, threading.Event], None]
 
 
@@ -32,9 +33,12 @@ def train_members(
     with ThreadPoolExecutor(hardware.threads) as threads:
         try:
             populations = pack(unfinished(members), hardware)
-            jobs = [threads.submit(trainer, each, observer, stop) for each in populations]
-            for job in wait(jobs, return_when=FIRST_EXCEPTION).done:
-                job.result()
+            jobs = {threads.submit(trainer, each, observer, stop) for each in populations}
+            while jobs:
+                # A signal that lands in another thread is handled only once this one wakes.
+                done, jobs = wait(jobs, SIGNAL_SECONDS, FIRST_EXCEPTION)
+                for job in done:
+                    job.result()
         finally:
             stop.set()
             threads.shutdown(cancel_futures=True)
