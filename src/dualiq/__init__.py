@@ -11,8 +11,9 @@ if TYPE_CHECKING:
     from dualiq.data.loading import load as load
     from dualiq.data.ranking import rank as rank
     from dualiq.errors import DualiqError as DualiqError
-    from dualiq.policy.policy import Policy as Policy
+    from dualiq.policy.models import Policy as Policy
     from dualiq.policy.storage import load_policy as load_policy
+    from dualiq.policy.storage import load_reward as load_reward
     from dualiq.sim.collection import collect as collect
     from dualiq.training.folder import Run as Run
 
@@ -20,12 +21,13 @@ if TYPE_CHECKING:
 _HOMES = {
     "Dataset": "data.dataset",
     "DualiqError": "errors",
-    "Policy": "policy.policy",
+    "Policy": "policy.models",
     "Run": "training.folder",
     "collect": "sim.collection",
     "evaluate": "api.evaluation",
     "load": "data.loading",
     "load_policy": "policy.storage",
+    "load_reward": "policy.storage",
     "rank": "data.ranking",
     "run_bench": "bench.runner",
     "train": "api.training",

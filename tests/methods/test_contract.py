@@ -24,10 +24,10 @@ class Trained(NamedTuple):
 
 @pytest.fixture(scope="module", params=ALL, ids=lambda method: method.name)
 def trained(request, tmp_path_factory):
-    method, saved, save = request.param, [], outputs.save_policy
+    method, saved, save = request.param, [], outputs.save_model
     advance.clear_cache()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(outputs, "save_policy", lambda p, path: (saved.append(p), save(p, path)))
+        patch.setattr(outputs, "save_model", lambda p, path: (saved.append(p), save(p, path)))
         run = dualiq.train(
             homing_levels(),
             tmp_path_factory.mktemp("run"),
@@ -37,7 +37,9 @@ def trained(request, tmp_path_factory):
             settings=small(method),
         )
     stages = len({row["stage"] for row in run.metrics()})
-    return Trained(run, saved, advance._cache_size(), stages)
+    return Trained(
+        run, [m for m in saved if isinstance(m, dualiq.Policy)], advance._cache_size(), stages
+    )
 
 
 def test_learns_the_known_answer_in_the_users_units(trained):

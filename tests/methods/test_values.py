@@ -17,7 +17,12 @@ from problems import from_units, homing, homing_expert, homing_levels, small
 def test_time_outs_bootstrap_and_terminals_do_not(end, expected, tmp_path):
     zeros = np.zeros((50, 1))
     data = Dataset.from_arrays(
-        zeros, zeros, discrete=True, next_observations=zeros, rewards=np.ones(50), **{end: np.ones(50)}
+        zeros,
+        zeros,
+        discrete=True,
+        next_observations=zeros,
+        rewards=np.ones(50),
+        **{end: np.ones(50)},
     )
     settings = small(
         IQL, discount=0.9, polyak=0.2, critic_rate=0.003, critic_decay=0, layer_norm=False

@@ -20,7 +20,7 @@ TASKS = [pytest.param(task, marks=[needs_panda] * is_panda(task)) for task in ta
 
 @pytest.mark.parametrize("task", TASKS)
 def test_the_demonstrators_still_earn_their_returns(task):
-    expert = demonstrate(LevelSpec(task, 0, 400 if is_panda(task) else 2_001, 0.0, False), seed=0)
+    expert = demonstrate(LevelSpec(task, 0, 400 if is_panda(task) else 3_001, 0.0, False), seed=0)
     assert normalised_score(task, np.median(expert.returns[:-1])) == pytest.approx(100, abs=10)
 
 

@@ -35,8 +35,8 @@ def member(method, levels, out, seed=0, **settings):
     return enrol(Recipe.checked(method, settings, levels, 10), [seed], out)[0]
 
 
-def actions(member):
-    return dualiq.load_policy(member.folder).layers[-1][0]
+def last_layer(member):
+    return dualiq.load_policy(member.folder).networks[0][-1][0]
 
 
 @pytest.mark.parametrize(
@@ -53,8 +53,8 @@ def test_a_member_learns_the_same_alone_and_padded_among_others(method, discrete
     assert len(pack(population, TOGETHER)) == 1
     train_members(population, Observer(), TOGETHER)
     train_members([alone], Observer())
-    assert_allclose(actions(population[1]), actions(alone), atol=2e-5)
-    assert not np.allclose(actions(population[2]), actions(alone), atol=1e-2)
+    assert_allclose(last_layer(population[1]), last_layer(alone), atol=2e-5)
+    assert not np.allclose(last_layer(population[2]), last_layer(alone), atol=1e-2)
 
 
 def test_a_diverging_member_does_not_harm_its_population(tmp_path):
@@ -95,4 +95,6 @@ dualiq.train(sys.argv[1] + "/data", sys.argv[1] + "/sharded", **{options})
     plain = dualiq.train(tmp_path / "data", tmp_path / "plain", **options)
     for seed in range(3):
         sharded = dualiq.load_policy(tmp_path / "sharded", seed)
-        assert_allclose(sharded.layers[-1][0], plain.policy(seed).layers[-1][0], atol=2e-5)
+        assert_allclose(
+            sharded.networks[0][-1][0], plain.policy(seed).networks[0][-1][0], atol=2e-5
+        )

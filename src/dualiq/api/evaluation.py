@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dualiq.errors import DualiqError
-from dualiq.policy.policy import Policy
+from dualiq.policy.models import Policy
 from dualiq.policy.storage import load_policy
 from dualiq.sim.evaluation import checked_trial
 from dualiq.sim.workers import simulator_pool

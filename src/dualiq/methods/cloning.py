@@ -54,5 +54,5 @@ def weighted_cloning(
     return (weights * errors).sum() / weights.sum()
 
 
-def trained_actor(results: Results) -> MLP:
-    return results["policy"]["actor"]
+def trained_actor(results: Results) -> list[MLP]:
+    return [results["policy"]["actor"]]

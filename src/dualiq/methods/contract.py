@@ -1,7 +1,7 @@
 """What a method is. It knows nothing of files, seeds, devices or logging."""
 
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
@@ -125,6 +125,10 @@ class Needs:
             raise DualiqError(f"{method} does not support discrete actions.")
 
 
+def _no_rewards(_: Results) -> dict[str, MLP]:
+    return {}
+
+
 @dataclass(frozen=True)
 class Method:
     name: str
@@ -132,7 +136,9 @@ class Method:
     settings: type[Settings]
     needs: Needs
     stages: Callable[[Any, Shapes], list[Stage]]
-    policy: Callable[[Results], MLP] | None  # None for a method that yields no policy
+    # A chain of networks, each reading the observation and the one before; None for no policy.
+    policy: Callable[[Results], Sequence[MLP]] | None
+    rewards: Callable[[Results], Mapping[str, MLP]] = _no_rewards  # `recovered`, `reference`
     steps: int = 10_000  # the default length of the main stage
 
     def description(self) -> dict[str, Any]:

@@ -6,7 +6,12 @@ from jaxtyping import Array
 from dualiq.methods.cloning import trained_actor
 from dualiq.methods.contract import Batch, Draw, Method, Needs, Share, Stage, Step
 from dualiq.methods.in_sample import InSampleSettings, in_sample_stage
-from dualiq.methods.reference import ReferenceSettings, reference_score, reference_stage
+from dualiq.methods.reference import (
+    ReferenceSettings,
+    reference_reward,
+    reference_score,
+    reference_stage,
+)
 from dualiq.networks.shapes import Shapes
 
 WORST_COST = 0.5  # per step, in the worst level
@@ -49,4 +54,5 @@ RANKED_DVL = Method(
     needs=Needs(levels=2),
     stages=stages,
     policy=trained_actor,
+    rewards=reference_reward,
 )

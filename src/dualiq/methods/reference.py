@@ -8,7 +8,7 @@ from jaxtyping import Array
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from dualiq.data.levels import Levels
-from dualiq.methods.contract import Batch, Draw, Metrics, Settings, Stage, Step, Widths
+from dualiq.methods.contract import Batch, Draw, Metrics, Results, Settings, Stage, Step, Widths
 from dualiq.methods.descent import Adam, Networks, descent
 from dualiq.networks.mlp import MLP
 from dualiq.networks.shapes import Shapes, noise
@@ -67,6 +67,10 @@ def reference_stage(
 
 def reference_score(batch: Batch, step: Step) -> Array:
     return _score(step.earlier["reference"]["reference"], batch.observations, batch.actions)
+
+
+def reference_reward(results: Results) -> dict[str, MLP]:
+    return results["reference"]
 
 
 def _score(network: MLP, observations: Array, actions: Array) -> Array:

@@ -132,15 +132,17 @@ def soft_values(
     )
 
 
-def soft_policy(results: Results) -> MLP:
+def soft_policy(results: Results) -> list[MLP]:
+    """The actor's means, or for discrete actions the first critic, whose largest output wins."""
     nets = results["policy"]
     if "actor" not in nets:
-        return nets["q"].members[0]
-    return eqx.tree_at(
+        return [nets["q"].members[0]]
+    means = eqx.tree_at(
         lambda net: (net.weights[-1], net.biases[-1]),
         nets["actor"],
         replace_fn=lambda leaf: leaf[..., 0::2],
     )
+    return [means]
 
 
 def _draw_actions(outputs: Array, key: PRNGKeyArray, step: Step, count: int) -> tuple[Array, Array]:

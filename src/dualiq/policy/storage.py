@@ -1,9 +1,10 @@
-"""The policy file: safetensors, with a JSON description in its header."""
+"""A model's file: safetensors, with a JSON description in its header."""
 
 import json
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -11,67 +12,88 @@ from safetensors.numpy import save
 
 from dualiq.data.scaling import Standardiser
 from dualiq.data.spaces import Continuous, Discrete, Layout
-from dualiq.errors import DualiqError
+from dualiq.errors import DualiqError, unknown
 from dualiq.files import require_format, write_atomically
-from dualiq.policy.policy import Policy
+from dualiq.policy.models import REWARDS, Model, Policy, Reward
 
-POLICY_FORMAT = 1
+MODEL_FORMAT = 1
 POLICY_FILE = "policy.safetensors"
+ModelT = TypeVar("ModelT", bound=Model)
 
 
 def seed_folder(run: Path, seed: int | str) -> Path:
     return run / f"seed-{seed}"
 
 
-def save_policy(policy: Policy, path: Path) -> None:
-    tensors = {"mean": policy.standardiser.mean, "gain": policy.standardiser.gain}
-    for depth, (weight, bias) in enumerate(policy.layers):
-        tensors |= {f"weight_{depth}": weight, f"bias_{depth}": bias}
-    description = {
-        "format": POLICY_FORMAT,
-        "network": "mlp",
-        "layers": len(policy.layers),
-        "activation": policy.activation,
-        "observations": list(policy.layout.shapes.items()),
-        "actions": asdict(policy.action_space),
-        "action_names": policy.action_names,
-    }
-    contiguous = {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
-    write_atomically(path, save(contiguous, {"dualiq_policy": json.dumps(description)}))
+def reward_file(kind: str) -> str:
+    return f"{kind}-reward.safetensors"
 
 
 def load_policy(path: str | PathLike[str], seed: int | None = None) -> Policy:
-    """Load a policy file, or a run folder's policy: that of `seed`, or of the first to finish."""
-    file = _policy_file(Path(path), seed)
+    """Load a policy file, or a run folder's policy: that of `seed`, or of the lowest finished."""
+    return _load(Policy, _find(Path(path), seed, POLICY_FILE, "policy"))
+
+
+def load_reward(
+    path: str | PathLike[str], kind: str = "recovered", seed: int | None = None
+) -> Reward:
+    """Load the reward `recovered` from a run's critics, or its `reference` reward."""
+    if kind not in REWARDS:
+        raise unknown("kind of reward", kind, REWARDS)
+    return _load(REWARDS[kind], _find(Path(path), seed, reward_file(kind), f"{kind} reward"))
+
+
+def save_model(model: Model, path: Path) -> None:
+    tensors = {"mean": model.standardiser.mean, "gain": model.standardiser.gain}
+    for number, layers in enumerate(model.networks):
+        for depth, (weight, bias) in enumerate(layers):
+            tensors |= {f"weight_{number}_{depth}": weight, f"bias_{number}_{depth}": bias}
+    description = {
+        "format": MODEL_FORMAT,
+        "kind": type(model).__name__.lower(),
+        "layers": list(map(len, model.networks)),
+        "activation": model.activation,
+        "observations": list(model.layout.shapes.items()),
+        "actions": asdict(model.action_space),
+        "action_names": model.action_names,
+    }
+    contiguous = {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
+    write_atomically(path, save(contiguous, {"dualiq": json.dumps(description)}))
+
+
+def _load(kind: type[ModelT], file: Path) -> ModelT:
+    name = kind.__name__.lower()
     try:
         with safe_open(file, "numpy") as stored:
-            description = json.loads(stored.metadata()["dualiq_policy"])
-            require_format(description["format"], POLICY_FORMAT, file)
+            description = json.loads(stored.metadata()["dualiq"])
+            require_format(description["format"], MODEL_FORMAT, file)
+            if description["kind"] != name:
+                raise DualiqError(f"{file} holds a {description['kind']}, not a {name}.")
             tensor = stored.get_tensor
             actions = {key: tuple(values) for key, values in description["actions"].items()}
-            return Policy(
+            return kind(
                 layout=Layout({key: tuple(shape) for key, shape in description["observations"]}),
                 standardiser=Standardiser(tensor("mean"), tensor("gain")),
-                layers=[
-                    (tensor(f"weight_{depth}"), tensor(f"bias_{depth}"))
-                    for depth in range(description["layers"])
+                networks=[
+                    [(tensor(f"weight_{n}_{d}"), tensor(f"bias_{n}_{d}")) for d in range(depth)]
+                    for n, depth in enumerate(description["layers"])
                 ],
                 activation=description["activation"],
                 action_space=Discrete(**actions) if "values" in actions else Continuous(**actions),
                 action_names=tuple(description["action_names"]),
             )
     except (SafetensorError, KeyError, TypeError, json.JSONDecodeError) as error:
-        raise DualiqError(f"{file} is damaged, or is not a dualiq policy ({error}).") from error
+        raise DualiqError(f"{file} is damaged, or is not a dualiq {name} ({error}).") from error
 
 
-def _policy_file(path: Path, seed: int | None) -> Path:
+def _find(path: Path, seed: int | None, name: str, what: str) -> Path:
     if not path.exists():
-        raise DualiqError(f"{path}: no such run or policy file.")
+        raise DualiqError(f"{path}: no such run or file.")
     if path.is_file():
         return path
-    pattern = seed_folder(Path(), "*" if seed is None else seed) / POLICY_FILE
-    found = [*path.glob(POLICY_FILE), *path.glob(str(pattern))]
+    pattern = seed_folder(Path(), "*" if seed is None else seed) / name
+    found = [*path.glob(name), *path.glob(str(pattern))]
     if not found:
         which = "" if seed is None else f" for seed {seed}"
-        raise DualiqError(f"{path} holds no finished policy{which}.")
+        raise DualiqError(f"{path} holds no finished {what}{which}.")
     return min(found, key=lambda file: (len(file.parent.name), file.parent.name))

@@ -10,7 +10,7 @@ import numpy as np
 
 from dualiq.data.spaces import ActionSpace, Layout
 from dualiq.errors import DualiqError
-from dualiq.policy.policy import Policy
+from dualiq.policy.models import Policy
 from dualiq.sim.environments import (
     Environment,
     check_fit,

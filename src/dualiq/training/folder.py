@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 
 from dualiq.errors import DualiqError
 from dualiq.files import PARTIAL, read_json, require_format, write_json
-from dualiq.policy.policy import Policy
+from dualiq.policy.models import Policy
 from dualiq.policy.storage import load_policy, seed_folder
 from dualiq.training.metrics import read_metrics
 

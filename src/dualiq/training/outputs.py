@@ -1,23 +1,30 @@
 """Writing what a member has learned."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from dualiq.files import write_json
 from dualiq.methods.contract import Results
-from dualiq.policy.policy import Policy
-from dualiq.policy.storage import POLICY_FILE, save_policy
+from dualiq.networks.mlp import MLP
+from dualiq.policy.models import REWARDS, Model, Policy
+from dualiq.policy.storage import POLICY_FILE, reward_file, save_model
 from dualiq.training.folder import STATUS_FILE
 from dualiq.training.member import Member
 
 
 def write_snapshot(member: Member, results: Results, step: int) -> None:
-    _write_policy(member, results, member.folder / "snapshots" / f"{step}.safetensors")
+    if policy := member.recipe.method.policy:
+        _write(member, Policy, policy(results), Path("snapshots", f"{step}.safetensors"))
 
 
 def write_finished(member: Member, results: Results, seconds: float) -> None:
-    _write_policy(member, results, member.folder / POLICY_FILE)
+    method = member.recipe.method
+    for kind, network in method.rewards(results).items():
+        _write(member, REWARDS[kind], [network], Path(reward_file(kind)))
+    if method.policy:
+        _write(member, Policy, method.policy(results), Path(POLICY_FILE))
     # Last, because its presence says that everything else is there.
     write_json(member.folder / STATUS_FILE, {"state": "finished", "seconds": round(seconds, 2)})
 
@@ -26,17 +33,15 @@ def write_failed(member: Member, reason: str) -> None:
     write_json(member.folder / STATUS_FILE, {"state": "failed", "reason": reason})
 
 
-def _write_policy(member: Member, results: Results, path: Path) -> None:
-    method, levels = member.recipe.method, member.recipe.levels
-    if method.policy is None or levels.action_space is None:
-        return
-    network = method.policy(results)
-    policy = Policy(
+def _write(member: Member, kind: type[Model], chain: Sequence[MLP], name: Path) -> None:
+    levels = member.recipe.levels
+    assert levels.action_space is not None
+    model = kind(
         layout=levels.layout,
         standardiser=levels.standardiser,
-        layers=[(np.asarray(weight), np.asarray(bias)) for weight, bias in network.layers],
-        activation=network.activation,
+        networks=[[(np.asarray(w), np.asarray(b)) for w, b in net.layers] for net in chain],
+        activation=chain[0].activation,
         action_space=levels.action_space,
         action_names=levels.datasets[0].action_names,
     )
-    save_policy(policy, path)
+    save_model(model, member.folder / name)
