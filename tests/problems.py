@@ -45,15 +45,15 @@ def homing(act, episodes, seed):
 def homing_levels(seed=0):
     return [
         homing(lambda x, _: homing_expert(x), 40, seed),
-        homing(lambda x, rng: rng.uniform(-1, 1, x.shape), 100, seed + 1),
+        homing(lambda x, rng: homing_expert(x) + rng.normal(0, 0.7, x.shape), 100, seed + 1),
     ]
 
 
 def homing_score(policy):
-    """0 for random moves and 1 for the expert's."""
-    expert, random = (level.returns.mean() for level in homing_levels(seed=7))
-    ours = homing(lambda x, _: from_units(policy(x)), 40, seed=7).returns.mean()
-    return (ours - random) / (expert - random)
+    """0 for standing still and 1 for the expert's."""
+    players = (homing_expert, np.zeros_like, lambda x: from_units(policy(x)))
+    expert, idle, ours = (homing(lambda x, _, p=p: p(x), 40, 7).returns.mean() for p in players)
+    return (ours - idle) / (expert - idle)
 
 
 def corridor(skill, episodes, seed):
@@ -79,12 +79,12 @@ CELLS = np.array([-3, -2, -1, 1, 2, 3])
 
 
 def corridor_levels():
-    return [corridor(1.0, 60, 0), corridor(0.0, 60, 1)]
+    return [corridor(1.0, 60, 0), corridor(0.3, 60, 1)]
 
 
 def small(method, **more):
     """Settings that make a method quick, for those of them that it has."""
-    sizes = {"batch_size": 64, "reference_steps": 300}
+    sizes = {"batch_size": 64, "reference_steps": 300, "embedding_steps": 1_000}
     fields = method.settings.model_fields
     hidden = {name: (32, 32) for name in fields if name.endswith("_hidden")}
     return {name: value for name, value in sizes.items() if name in fields} | hidden | more

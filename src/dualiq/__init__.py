@@ -16,12 +16,14 @@ if TYPE_CHECKING:
     from dualiq.policy.storage import load_reward as load_reward
     from dualiq.sim.collection import collect as collect
     from dualiq.training.folder import Run as Run
+    from dualiq.training.member import Progress as Progress
 
 # Resolved on first use, so that `--help` and `load_policy` do not pay for JAX.
 _HOMES = {
     "Dataset": "data.dataset",
     "DualiqError": "errors",
     "Policy": "policy.models",
+    "Progress": "training.member",
     "Run": "training.folder",
     "collect": "sim.collection",
     "evaluate": "api.evaluation",

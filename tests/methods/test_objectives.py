@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from dualiq.duality.bellman import masked_mean
 from dualiq.duality.in_sample import advantage_weights, expectile_loss
-from dualiq.duality.inverse_q import implied_reward_loss, ranking_loss, soft_value
+from dualiq.duality.inverse_q import soft_value
 from dualiq.networks.actors import sample_squashed
 from dualiq.networks.mlp import MLP
 from dualiq.networks.shapes import noise
@@ -30,22 +30,6 @@ def test_advantage_weights_follow_their_formula(advantage):
 @given(five)
 def test_the_soft_value_lies_just_above_the_maximum(q):
     assert q.max() - 1e-4 <= soft_value(q, 0.1) <= q.max() + 0.1 * np.log(5) + 1e-4
-
-
-@given(numbers, numbers, st.floats(0, 5))
-def test_the_implied_reward_settles_between_weight_and_reference(weight, reference, alpha):
-    def loss(reward):
-        return implied_reward_loss(
-            reward, level_weight=weight, reference=reference, regulariser=alpha
-        )
-
-    assert jax.grad(loss)((weight + 2 * alpha * reference) / (1 + 2 * alpha)) == pytest.approx(
-        0, abs=1e-3
-    )
-
-
-def test_the_ranking_loss_favours_the_better_level():
-    assert ranking_loss(np.array([[2.0], [0.0]])) == pytest.approx(np.log(1 + np.exp(-2)))
 
 
 def test_a_masked_mean_ignores_what_it_masks():

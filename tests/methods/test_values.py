@@ -15,19 +15,15 @@ from problems import from_units, homing, homing_expert, homing_levels, small
 
 @pytest.mark.parametrize(("end", "expected"), [("timeouts", 10), ("terminals", 1)])
 def test_time_outs_bootstrap_and_terminals_do_not(end, expected, tmp_path):
-    zeros = np.zeros((50, 1))
+    states = np.resize([-1.0, 1.0], (50, 1))  # each leads to itself, and pays 1
+    flags = {end: np.ones(50)}
     data = Dataset.from_arrays(
-        zeros,
-        zeros,
-        discrete=True,
-        next_observations=zeros,
-        rewards=np.ones(50),
-        **{end: np.ones(50)},
+        states, states, next_observations=states, rewards=np.ones(50), **flags
     )
     settings = small(
         IQL, discount=0.9, polyak=0.2, critic_rate=0.003, critic_decay=0, layer_norm=False
     )
-    run = dualiq.train(data, tmp_path, method="iql", steps=3_000, settings=settings)
+    run = dualiq.train(data, tmp_path, method="iql", steps=1_500, settings=settings)
     assert run.metrics()[-1]["metrics"]["q"] == pytest.approx(expected, rel=0.05)
 
 

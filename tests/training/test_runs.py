@@ -4,7 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -140,9 +139,9 @@ def test_samples_are_whole_transitions_of_the_right_level():
     )
     shapes, draw = Shapes(3, 2, False, 2), Draw(400, window=3)
     table, (bounds,) = build_table([levels], shapes)
-    batch = gather(
-        table, jnp.array(bounds), draw, draw_rows(draw, bounds, jax.random.key(0)), shapes
-    )
+    starts = draw_rows(table, bounds, Draw(100, "pooled", initial=True), jax.random.key(0))
+    assert set(starts.tolist()) == {0, 4, 10, 13}
+    batch = gather(table, bounds, draw, draw_rows(table, bounds, draw, jax.random.key(0)), shapes)
 
     def place(scaled):
         unit = levels.standardiser

@@ -41,7 +41,7 @@ def _read(sources: list[str], read: list[str] | None, rule: str | None) -> list[
 def demo(
     out: Annotated[Path, Option(help="The run folder.")] = Path("runs/demo"),
     seed: Annotated[int, Option(help="For the data and for training.")] = 1,
-    steps: Steps = None,
+    steps: Annotated[int, Option(help="Updates for each policy.")] = 10_000,
 ) -> None:
     """Collect ranked data, then compare plain cloning with the default method."""
     print("Collecting ranked demonstrations, then training three policies...", flush=True)

@@ -5,7 +5,7 @@ from jaxtyping import Array
 
 
 def discounted_next_value(
-    next_value: Array, *, terminal: Array, terminal_value: float, discount: float
+    next_value: Array, *, terminal: Array, terminal_value: Array | float, discount: float
 ) -> Array:
     """γ V(s′), where a terminal s′ has a fixed worth. A time-out is not terminal."""
     return discount * jnp.where(terminal, terminal_value, next_value)

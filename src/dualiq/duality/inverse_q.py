@@ -1,8 +1,11 @@
-"""The terms of SubIQ's objective (Hoang, Mai and Varakantham), as losses to minimise."""
+"""The terms of inverse soft Q-learning, as losses to minimise.
+
+Equation numbers are those of the SubIQ paper. `next_value` always includes its discount.
+"""
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
 
 def soft_value(q: Array, temperature: float, log_density: Array | float = 0.0) -> Array:
@@ -10,18 +13,26 @@ def soft_value(q: Array, temperature: float, log_density: Array | float = 0.0) -
     return temperature * jax.nn.logsumexp(q / temperature - log_density, axis=0)
 
 
-def implied_reward_loss(
-    reward: Array, *, level_weight: Array, reference: Array, regulariser: float
-) -> Array:
-    """−w r + r²/2 + α (r − r̄)² per sample, for the implied reward r = Q − γ V′.
-
-    The first term is the data's side of occupancy matching, the second its χ² penalty, and the
-    third the pull towards the reference (equation 5). The minimum is at (w + 2α r̄) / (1 + 2α).
-    """
-    return -level_weight * reward + reward**2 / 2 + regulariser * (reward - reference) ** 2
+def squared_regulariser(q: Array, next_value: Array, reference: Array) -> Array:
+    """(Q − γV′ − r̄)²: the implied reward's distance from the reference (equation 6)."""
+    return jnp.square(q - next_value - reference)
 
 
-def ranking_loss(returns: Float[Array, "levels segments"]) -> Array:
-    """Bradley–Terry: the mean of −log σ(R − R′) over pairs in which R has the better level."""
-    better, worse = jnp.triu_indices(len(returns), k=1)
-    return jax.nn.softplus(returns[worse][:, None, :] - returns[better][:, :, None]).mean()
+def bounded_regulariser(q: Array, next_value: Array, reference: Array) -> Array:
+    """Δ of equation 9, with γ restored. For V′ ≥ 0 it is convex, and no less than the square."""
+    return (q - reference) ** 2 + next_value**2 + 2 * jax.nn.relu(reference - q) * next_value
+
+
+def occupancy_gap(q: Array, value: Array) -> Array:
+    """(V − γV′) − (Q − γV′): the policy's implied reward less the data's (equations 8 and 9)."""
+    return value - q
+
+
+def chi_squared_gain(reward: Array, weight: Array | float, alpha: float = 0.5) -> Array:
+    """−w r + r²/(4α): the data's side of occupancy matching under a χ² divergence."""
+    return -weight * reward + reward**2 / (4 * alpha)
+
+
+def linear_conservatism(q: Array, density: Array | float) -> Array:
+    """Σ μ Q (equation 11), for actions with the probabilities `density`."""
+    return (density * q).sum()

@@ -1,5 +1,7 @@
 """Weighted cloning: the actor that most methods share."""
 
+from typing import Any
+
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
@@ -11,6 +13,15 @@ from dualiq.networks.actors import cloning_loss
 from dualiq.networks.mlp import MLP
 from dualiq.networks.shapes import Shapes
 from dualiq.policy.forward import Activation
+
+# The unregularised network of the papers, as a preset's values.
+PLAIN_ACTOR: dict[str, Any] = {
+    "actor_hidden": (256, 256),
+    "activation": "relu",
+    "dropout": 0.0,
+    "actor_decay": 0.0,
+    "final_phase": 0.0,
+}
 
 
 class CloningSettings(Settings):

@@ -55,12 +55,13 @@ class Draw:
 
     `equal` takes `size // levels` from each level, best first. The others sample uniformly from
     all the data, the best level, or all but the best. With a `window`, each draw is that many
-    consecutive steps, on a second axis.
+    consecutive steps, on a second axis. With `initial`, each is an episode's first step.
     """
 
     size: int
     source: Literal["equal", "pooled", "best", "rest"] = "equal"
     window: int | None = None
+    initial: bool = False
 
 
 class Batch(NamedTuple):
@@ -139,7 +140,7 @@ class Method:
     # A chain of networks, each reading the observation and the one before; None for no policy.
     policy: Callable[[Results], Sequence[MLP]] | None
     rewards: Callable[[Results], Mapping[str, MLP]] = _no_rewards  # `recovered`, `reference`
-    steps: int = 10_000  # the default length of the main stage
+    steps: int = 16_000  # the default length of the main stage
 
     def description(self) -> dict[str, Any]:
         return {

@@ -45,7 +45,7 @@ def descent(
     name: str,
     *,
     draw: Any,
-    networks: Callable[[np.random.Generator], Networks],
+    networks: Callable[[np.random.Generator, Results], Networks],
     loss: Loss,
     optimisers: Mapping[str, Adam],
     polyak: Mapping[str, float] | None = None,
@@ -58,8 +58,8 @@ def descent(
     """
     rates = polyak or {}
 
-    def init(rng: np.random.Generator, _: Results) -> Learner:
-        nets = networks(rng)
+    def init(rng: np.random.Generator, earlier: Results) -> Learner:
+        nets = networks(rng, earlier)
         return Learner(
             networks=nets,
             targets={key: jax.tree.map(np.copy, nets[key]) for key in rates},

@@ -18,7 +18,16 @@ from dualiq.methods.cloning import (
     new_actor,
     weighted_cloning,
 )
-from dualiq.methods.contract import Batch, Draw, Metrics, OpenShare, Share, Stage, Step, Widths
+from dualiq.methods.contract import (
+    Batch,
+    Draw,
+    Metrics,
+    OpenShare,
+    Results,
+    Stage,
+    Step,
+    Widths,
+)
 from dualiq.methods.descent import Adam, Networks, descent
 from dualiq.networks.critics import Critics
 from dualiq.networks.mlp import MLP
@@ -26,8 +35,7 @@ from dualiq.networks.shapes import Shapes
 
 
 class InSampleSettings(CloningSettings):
-    final_phase: Share = 0.0
-    critic_hidden: Widths = (256, 256)
+    critic_hidden: Widths = (128, 128)
     layer_norm: bool = True
     critic_rate: PositiveFloat = 5e-4
     critic_decay: NonNegativeFloat = 0.1
@@ -49,7 +57,7 @@ def in_sample_stage(
 ) -> Stage:
     """V fits an expectile of the target Q, Q fits r + γ V′, and exp(Q − V) weights the cloning."""
 
-    def networks(rng: np.random.Generator) -> Networks:
+    def networks(rng: np.random.Generator, _: Results) -> Networks:
         hidden, layer_norm = settings.critic_hidden, settings.layer_norm
         return {
             "actor": new_actor(rng, settings, shapes),

@@ -7,12 +7,13 @@ from pydantic import PositiveFloat
 
 from dualiq.data.levels import Levels
 from dualiq.methods.cloning import trained_actor
-from dualiq.methods.contract import Method, Needs, OpenShare, Stage
+from dualiq.methods.contract import Method, Needs, OpenShare, Share, Stage
 from dualiq.methods.in_sample import InSampleSettings, in_sample_stage
 from dualiq.networks.shapes import Shapes
 
 
 class IQLSettings(InSampleSettings):
+    final_phase: Share = 0.0
     expectile: OpenShare = 0.7
     sharpness: PositiveFloat = 3.0
     reward_scale: PositiveFloat | Literal["auto"] = "auto"

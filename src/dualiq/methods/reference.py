@@ -58,7 +58,7 @@ def reference_stage(
     return descent(
         "reference",
         draw=draw,
-        networks=lambda rng: {"reference": MLP(rng, inputs, settings.reference_hidden, 1)},
+        networks=lambda rng, _: {"reference": MLP(rng, inputs, settings.reference_hidden, 1)},
         loss=loss,
         optimisers={"reference": Adam(settings.reference_rate)},
         steps=settings.reference_steps,

@@ -4,13 +4,18 @@ from importlib.metadata import entry_points
 
 from dualiq.data.levels import Levels
 from dualiq.errors import unknown
-from dualiq.methods.bc import BC
+from dualiq.methods.bc import BC, W_BC
 from dualiq.methods.contract import Method
+from dualiq.methods.demodice import DEMODICE
+from dualiq.methods.dwbc import DWBC
+from dualiq.methods.iq_learn import IQ_LEARN
 from dualiq.methods.iql import IQL
 from dualiq.methods.ranked_dvl import RANKED_DVL
-from dualiq.methods.subiq import SUBIQ
+from dualiq.methods.sqil import SQIL
+from dualiq.methods.subiq import A_IQ, SQRF, SUBIQ
+from dualiq.methods.trail import TRAIL
 
-BUILT_IN = (RANKED_DVL, SUBIQ, BC, IQL)
+BUILT_IN = (RANKED_DVL, SUBIQ, SQRF, A_IQ, BC, W_BC, IQ_LEARN, SQIL, DEMODICE, DWBC, TRAIL, IQL)
 
 
 def methods() -> dict[str, Method]:

@@ -15,7 +15,7 @@ from jaxtyping import Array, PRNGKeyArray
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from dualiq.duality.bellman import discounted_next_value, masked_mean
-from dualiq.duality.inverse_q import soft_value
+from dualiq.duality.inverse_q import linear_conservatism, soft_value
 from dualiq.methods.cloning import CloningSettings, actor_optimiser, actor_outputs, weighted_cloning
 from dualiq.methods.contract import Batch, Draw, Metrics, OpenShare, Results, Stage, Step, Widths
 from dualiq.methods.descent import Adam, Networks, descent
@@ -26,7 +26,7 @@ from dualiq.networks.shapes import Shapes
 
 
 class SoftQSettings(CloningSettings):
-    critic_hidden: Widths = (256, 256)
+    critic_hidden: Widths = (128, 128)
     critic_rate: PositiveFloat = 3e-4
     critic_l2: NonNegativeFloat = 1e-3
     actor_l2: NonNegativeFloat = 0.0
@@ -34,6 +34,7 @@ class SoftQSettings(CloningSettings):
     discount: OpenShare = 0.99
     temperature: PositiveFloat = 0.01
     value_cap: PositiveFloat = 100.0
+    initial_value: float = 0.0  # added to the critics' outputs
     conservatism: NonNegativeFloat = 1.0
     conservative_term: Literal["cql", "linear"] = "cql"
     sampled_actions: PositiveInt = 2  # from the policy, and as many uniform ones
@@ -64,7 +65,7 @@ def soft_q_stage(
 ) -> Stage:
     """`objective` gives the critics' loss per sample. `positive` keeps Q above zero."""
 
-    def networks(rng: np.random.Generator) -> Networks:
+    def networks(rng: np.random.Generator, _: Results) -> Networks:
         critics = Critics(rng, shapes, settings.critic_hidden, positive=positive)
         if shapes.discrete:
             return {"q": critics}
@@ -78,7 +79,9 @@ def soft_q_stage(
         metrics = {"q_loss": masked_mean(objective(values, batch, step), batch.has_backup).mean()}
         total = metrics["q_loss"]
         if not is_off(settings.conservatism):
-            metrics["conservative"] = _conservative(nets, values.q, batch, step, settings)
+            metrics["conservative"] = _conservative(
+                nets, values.q - settings.initial_value, batch, step, settings
+            )
             total += settings.conservatism * metrics["conservative"]
         if not shapes.discrete:
             metrics["actor_loss"] = _actor_loss(nets, batch, step, settings, shapes)
@@ -106,14 +109,15 @@ def soft_values(
     settings: SoftQSettings,
     terminal_value: float,
 ) -> Values:
-    actor = stop_gradient(nets.get("actor"))
+    actor, offset = stop_gradient(nets.get("actor")), settings.initial_value
     here, there = jax.random.split(step.stream("values"))
 
     def value(critics: Critics, observations: Array, key: PRNGKeyArray) -> Array:
         if actor is None:
             q = hide_padding(critics.of_every_action(observations).min(0), step.action_mask)
-            return soft_value(q.T, settings.temperature)
-        return _policy_value(critics, actor(observations), observations, key, step, settings)
+            return offset + soft_value(q.T, settings.temperature)
+        outputs = actor(observations)
+        return offset + _policy_value(critics, outputs, observations, key, step, settings)
 
     def discounted(next_value: Array) -> Array:
         return discounted_next_value(
@@ -125,7 +129,7 @@ def soft_values(
 
     cap = settings.value_cap
     return Values(
-        q=nets["q"](batch.observations, batch.actions),
+        q=offset + nets["q"](batch.observations, batch.actions),
         value=value(nets["q"], batch.observations, here),
         next_value=discounted(value(nets["q"], batch.next_observations, there)),
         next_target=discounted(value(target, batch.next_observations, there).clip(-cap, cap)),
@@ -171,7 +175,7 @@ def _conservative(
     if "actor" not in nets:
         others = nets["q"].of_every_action(batch.observations)
         if linear:
-            return masked_mean(others, mask).mean()
+            return linear_conservatism(others, mask / (mask.sum() * others[..., 0].size))
         return soft_value(hide_padding(others, mask).T, settings.temperature).mean() - q.mean()
 
     every = settings.sampled_every
@@ -182,7 +186,7 @@ def _conservative(
     uniform, uniform_density = sample_uniform(second, likely.shape, mask=mask)
     others = nets["q"](observations, jnp.concatenate([likely, uniform]))
     if linear:
-        return others.mean()
+        return linear_conservatism(others, 1 / others.size)
     log_density = jnp.concatenate([likely_density, uniform_density])[:, None]
     maximum = soft_value(others.swapaxes(0, 1), settings.temperature, log_density)
     return maximum.mean() - q[:, ::every].mean()

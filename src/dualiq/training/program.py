@@ -57,7 +57,7 @@ def advance(
         def plan(number: Array) -> tuple[Array, Array, list[Array]]:
             # Keyed by the update's number, so resuming and chunking leave the stream as it is.
             key, *keys = jax.random.split(jax.random.fold_in(stage_key, number), 1 + len(draws))
-            rows = [draw_rows(d, traits.bounds, k) for d, k in zip(draws, keys, strict=True)]
+            rows = [draw_rows(table, traits.bounds, d, k) for d, k in zip(draws, keys, strict=True)]
             return key, number / total, rows
 
         def update(state: Any, planned: tuple[Array, Array, list[Array]]) -> tuple[Any, Metrics]:

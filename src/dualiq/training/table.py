@@ -99,13 +99,19 @@ def _fill(table: Table, dataset: Dataset, levels: Levels, start: int, extra_star
     table.episode_ends[rows] = np.repeat(last_rows, dataset.lengths)
 
 
-def draw_rows(draw: Draw, bounds: Bounds, key: PRNGKeyArray) -> Array:
+def draw_rows(table: Table, bounds: Bounds, draw: Draw, key: PRNGKeyArray) -> Array:
     levels = len(bounds) - 1
     if draw.source == "equal":
-        shape = (levels, max(1, draw.size // levels))
-        return jax.random.randint(key, shape, bounds[:-1, None], bounds[1:, None]).reshape(-1)
-    first, last = {"pooled": (0, levels), "best": (0, 1), "rest": (1, levels)}[draw.source]
-    return jax.random.randint(key, (draw.size,), bounds[first], bounds[last])
+        start, stop = bounds[:-1, None], bounds[1:, None]
+    else:
+        first, last = {"pooled": (0, levels), "best": (0, 1), "rest": (1, levels)}[draw.source]
+        start, stop = bounds[first, None, None], bounds[last, None, None]
+    rows = jax.random.randint(key, (len(start), max(1, draw.size // len(start))), start, stop)
+    if draw.initial:
+        # The start of the following episode: that of the row's own would favour long episodes.
+        following = table.episode_ends[rows] + 1
+        rows = jnp.where(following < stop, following, start)
+    return rows.reshape(-1)
 
 
 def gather(table: Table, bounds: Bounds, draw: Draw, rows: Array, shapes: Shapes) -> Batch:

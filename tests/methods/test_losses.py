@@ -1,0 +1,300 @@
+"""Each method's losses on a small batch, against the same quantities worked out in NumPy."""
+
+from itertools import combinations, product
+
+import jax
+import numpy as np
+import pytest
+from scipy.special import expit, log_softmax, logsumexp, softmax
+from scipy.stats import norm
+
+from dualiq.methods.contract import Batch, Step
+from dualiq.methods.registry import methods
+from dualiq.networks.shapes import Shapes, noise
+
+ROWS, DISCOUNT = 6, 0.99
+LEVELS = np.array([0, 0, 1, 1, 2, 2])
+ENDED = np.array([0, 1, 0, 0, 0, 0], bool)
+USABLE = np.array([1, 1, 1, 0, 1, 1], bool)
+
+
+def make_batch(seed, discrete=False):
+    rng = np.random.default_rng(seed)
+    s, following = rng.normal(size=(2, ROWS, 3)).astype("f")
+    a = (
+        np.eye(2, dtype="f")[rng.integers(2, size=ROWS)]
+        if discrete
+        else rng.uniform(-1, 1, (ROWS, 2))
+    )
+    rewards, ranks = rng.normal(size=ROWS), 1 - LEVELS / 2
+    return Batch(
+        s, a.astype("f"), following, rewards, ENDED, USABLE, LEVELS, ranks, np.ones(ROWS, bool)
+    )
+
+
+BATCH, OTHER, CHOICES = make_batch(0), make_batch(1), make_batch(0, discrete=True)
+S, A, NEXT = BATCH.observations, BATCH.actions, BATCH.next_observations
+
+
+def mlp(network, *inputs):
+    hidden = np.concatenate(inputs, -1) @ np.concatenate(network.input_weights) + network.biases[0]
+    if network.layer_norm:
+        hidden = (hidden - hidden.mean(-1, keepdims=True)) / np.sqrt(
+            hidden.var(-1, keepdims=True) + 1e-5
+        )
+    outputs = np.maximum(hidden, 0) @ network.weights[0] + network.biases[1]
+    return outputs[..., 0] if outputs.shape[-1] == 1 else outputs
+
+
+def both(critics, *inputs):
+    return np.array([mlp(member, *inputs) for member in critics.members])
+
+
+def cloning(outputs, weights=None, actions=A):
+    return np.average(np.square(np.tanh(outputs) - actions).sum(-1), weights=weights)
+
+
+def slope(network, *inputs):
+    x, first = np.concatenate(inputs, -1), np.concatenate(network.input_weights)
+    return np.linalg.norm(
+        ((x @ first + network.biases[0] > 0) * network.weights[0].T) @ first.T, axis=1
+    )
+
+
+class Case:
+    """A method's untrained networks, with one hidden layer each and no randomness in the loss."""
+
+    def __init__(self, name, discrete=False, **chosen):
+        method = methods()[name]
+        fields = method.settings.model_fields
+        plain = {"activation": "relu", "dropout": 0, "reference_jitter": 0, "batch_size": ROWS}
+        plain |= {field: (5,) for field in fields if field.endswith("_hidden")}
+        settings = method.settings(**{k: v for k, v in plain.items() if k in fields} | chosen)
+        self.stages = {s.name: s for s in method.stages(settings, Shapes(3, 2, discrete, 3))}
+        self.states, self.earlier, self.nets, rng = {}, {}, {}, np.random.default_rng(0)
+        for stage in self.stages.values():
+            state = stage.init(rng, self.earlier)
+            # Larger weights tell outputs apart, and make the targets differ from the critics.
+            self.states[stage.name] = state = state._replace(
+                networks=jax.tree.map(lambda x: 3 * x + 0.1, state.networks)
+            )
+            self.earlier[stage.name] = stage.result(state)
+            self.nets |= state.networks
+        self.target = self.states["policy"].targets.get("q")
+        self.step = Step(jax.random.key(0), 0.5, np.ones(2, bool), self.earlier)
+
+    def check(self, stage, batch, progress=0.5, **expected):
+        update = jax.jit(self.stages[stage].update)
+        _, metrics = update(self.states[stage], batch, self.step._replace(progress=progress))
+        assert {name: float(metrics[name]) for name in expected} == pytest.approx(
+            expected, rel=2e-3
+        )
+
+
+def test_cloning_and_its_final_phase():
+    case = Case("bc")
+    outputs = mlp(case.nets["actor"], S)
+    case.check("policy", BATCH, actor_loss=cloning(outputs))
+    case.check("policy", BATCH, 0.9, actor_loss=cloning(outputs, np.where(LEVELS, 0.02, 1)))
+
+
+def test_weighted_cloning_of_discrete_actions():
+    case = Case("w-bc", discrete=True, level_weights=(0.7, 0.5, 0.3))
+    surprise = -(log_softmax(mlp(case.nets["actor"], S), axis=1) * CHOICES.actions).sum(1)
+    case.check("policy", CHOICES, actor_loss=np.average(surprise, weights=0.7 - 0.2 * LEVELS))
+
+
+def check_in_sample(case, backup, expectile, sharpness):
+    advantage = both(case.target, S, A).min(0) - mlp(case.nets["v"], S)
+    case.check(
+        "policy",
+        BATCH,
+        value_loss=(np.abs(expectile - (advantage < 0)) * advantage**2)[USABLE].mean(),
+        q_loss=np.square(both(case.nets["q"], S, A) - backup)[:, USABLE].mean(1).sum(),
+        actor_loss=cloning(
+            mlp(case.nets["actor"], S), np.minimum(np.exp(sharpness * advantage), 100)
+        ),
+    )
+
+
+def test_iql():
+    case = Case("iql", reward_scale=2)
+    check_in_sample(case, 2 * BATCH.rewards + DISCOUNT * ~ENDED * mlp(case.nets["v"], NEXT), 0.7, 3)
+
+
+@pytest.mark.parametrize(("meaning", "cost", "worth"), [("failure", 0, -60), ("success", 0.1, 0)])
+def test_ranked_dvl(meaning, cost, worth):
+    case = Case("ranked-dvl", termination=meaning)
+    score = expit(mlp(case.nets["reference"], S, A))
+    case.check("reference", BATCH, reference_loss=np.square(score - BATCH.ranks).mean())
+    reward = 0.5 * (0.67 * score + 0.33 * BATCH.ranks - 1) - cost
+    following = np.where(ENDED, worth, mlp(case.nets["v"], NEXT).clip(-60, 0))
+    check_in_sample(case, reward + DISCOUNT * following, 0.9, 1)
+
+
+@pytest.mark.parametrize("ranking", ["bradley-terry", "exponential"])
+def test_subiq_reference(ranking):
+    case = Case("subiq", ranking=ranking, segment=2, smoothness=3)
+    windows = jax.tree.map(lambda a, b: np.stack([a, b], 1), BATCH, OTHER)
+    scores = expit(mlp(case.nets["reference"], windows.observations, windows.actions))
+    if ranking == "bradley-terry":
+        pairs = [(i, j) for i, j in combinations(range(ROWS), 2) if LEVELS[i] < LEVELS[j]]
+        sums, groups = np.exp(scores.sum(1)), scores.reshape(3, -1)
+        order = np.mean([-np.log(sums[i] / (sums[i] + sums[j])) for i, j in pairs])
+    else:
+        means, groups = scores.mean(1), scores
+        order = np.mean(
+            [
+                np.exp((means[j] - means[i]) * np.exp(max(LEVELS[j] - LEVELS[i], 0)))
+                for i, j in product(range(ROWS), repeat=2)
+            ]
+        )
+    spread = np.mean([(x - y) ** 2 for group in groups for x, y in product(group, repeat=2)])
+    case.check("reference", windows, reference_loss=order + 3 * spread)
+
+
+def exact_values(case, offset=0, temperature=0.01, squash=lambda q: q):
+    """Q(s, a), V(s), and γV(s′) from the online and the target critics, for discrete actions."""
+
+    def value(critics, states):
+        q = squash(both(critics, states)).min(0)
+        return offset + temperature * logsumexp(q / temperature, axis=1)
+
+    online = case.nets["q"]
+    q = offset + (squash(both(online, S)) * CHOICES.actions).sum(-1)
+    target = DISCOUNT * ~ENDED * value(case.target, NEXT).clip(-100, 100)
+    return q, value(online, S), DISCOUNT * ~ENDED * value(online, NEXT), target
+
+
+@pytest.mark.parametrize(
+    ("name", "matching", "alpha"), [("subiq", 1, 1), ("sqrf", 0, 1), ("a-iq", 1, 0)]
+)
+def test_subiq_and_its_ablations(name, matching, alpha):
+    case = Case(name, discrete=True, value_term=True)
+    q, value, following, target = exact_values(case, offset=100)
+    reference = 0.4 + 0.6 * expit(mlp(case.nets["reference"], S, CHOICES.actions))
+    weight, r = np.repeat(reference.reshape(3, 2).mean(1), 2), q - target
+    loss = (
+        matching * ((1 - DISCOUNT) * value - weight * r + r**2 / 2) + alpha * (r - reference) ** 2
+    )
+    soft_maximum = 100 + 0.01 * logsumexp(both(case.nets["q"], S) / 0.01, axis=-1)
+    case.check(
+        "policy", CHOICES, q_loss=loss[:, USABLE].mean(), conservative=(soft_maximum - q).mean()
+    )
+    implied = q.mean(0) - following
+    error = np.square(mlp(case.nets["recovered"], S, CHOICES.actions) - implied)
+    case.check("recovery", CHOICES, recovery_loss=error[USABLE].mean())
+
+
+def test_the_papers_objective():
+    case = Case("subiq", discrete=True, preset="paper", level_weights=(5, 3, 2))
+    q, value, following, _ = exact_values(case, temperature=1, squash=lambda q: np.logaddexp(q, 0))
+    r = expit(mlp(case.nets["reference"], S, CHOICES.actions))
+    delta = (q - r) ** 2 + following**2 + 2 * np.maximum(r - q, 0) * following
+    gain = 3 * np.repeat([0.5, 0.3, 0.2], 2) * ((q - following) - (value - following) - delta)
+    mean_q = np.logaddexp(both(case.nets["q"], S), 0).mean()
+    case.check("policy", CHOICES, q_loss=-gain[:, USABLE].mean(), conservative=mean_q)
+
+
+def test_iq_learn():
+    case = Case("iq-learn", discrete=True, initial_value=0)
+    q, value, _, target = exact_values(case)
+    loss = -(q - target) + (value - target) + (q - target) ** 2 / 2
+    case.check("policy", CHOICES, q_loss=loss[:, USABLE].mean())
+
+
+def test_sqil_and_the_sampled_terms_of_continuous_actions():
+    case = Case(
+        "sqil", cloning=2, temperature=0.5, sampled_actions=1, sampled_every=1, initial_value=0
+    )
+
+    def sample(states, key):
+        outputs = mlp(case.nets["actor"], states)
+        mean, std = outputs[:, 0::2], np.exp(-5 + 3.5 * (np.tanh(outputs[:, 1::2]) + 1))
+        raw = mean + std * np.asarray(noise(key, (1, ROWS, 2))[0], float)
+        return np.tanh(raw), (norm.logpdf(raw, mean, std) + 2 * np.log(np.cosh(raw))).sum(1)
+
+    def value(critics, states, key):
+        action, log_density = sample(states, key)
+        return both(critics, states, action).min(0) - 0.5 * log_density
+
+    stream, critics = case.step.stream, case.nets["q"]
+    q = both(critics, S, A)
+    backup = (LEVELS == 0) + DISCOUNT * ~ENDED * value(
+        case.target, NEXT, jax.random.split(stream("values"))[1]
+    )
+    first, second = jax.random.split(stream("conservative"))
+    likely, log_density = sample(S, first)
+    uniform = 2 * np.asarray(noise(second, (1, ROWS, 2), jax.random.uniform)[0]) - 1
+    terms = [
+        both(critics, S, likely) / 0.5 - log_density,
+        both(critics, S, uniform) / 0.5 + np.log(4),
+    ]
+    case.check(
+        "policy",
+        BATCH,
+        q_loss=np.square(q - backup)[:, USABLE].mean(),
+        conservative=(0.5 * logsumexp(terms, axis=0) - q).mean(),
+        actor_loss=2 * cloning(mlp(case.nets["actor"], S)[:, 0::2])
+        - value(critics, S, stream("actor")).mean(),
+    )
+
+
+def test_demodice():
+    case = Case("demodice", alpha=0.5, value_penalty=0.3, discriminator_penalty=0.1)
+    classifier, v = case.nets["discriminator"], case.nets["v"]
+    expert, union = expit(mlp(classifier, S, A)), expit(mlp(classifier, *OTHER[:2]))
+    share = np.asarray(jax.random.uniform(case.step.stream("mixing"), (ROWS, 1)))
+    between = [
+        share * ours + (1 - share) * theirs
+        for ours, theirs in zip(BATCH[:2], OTHER[:2], strict=True)
+    ]
+    penalty = np.square(slope(classifier, *between) - 1).mean()
+    error = -np.log(expert).mean() - np.log(1 - union).mean()
+    case.check("discriminator", (BATCH, OTHER), discriminator_loss=error + 0.1 * penalty)
+
+    following = np.where(ENDED, mlp(v, OTHER.observations).mean(), mlp(v, NEXT))
+    residual = np.log(expert / (1 - expert)).clip(-7, 7) + DISCOUNT * following - mlp(v, S)
+    dual = 1.5 * np.log(np.exp(residual[USABLE] / 1.5).mean())
+    case.check(
+        "policy",
+        (BATCH, OTHER),
+        value_loss=0.01 * mlp(v, OTHER.observations).mean()
+        + dual
+        + 0.3 * (slope(v, S) ** 2).mean(),
+        actor_loss=cloning(mlp(case.nets["actor"], S), softmax(residual / 1.5)),
+    )
+
+
+def test_dwbc():
+    case = Case("dwbc")
+    s, a = np.vstack([S, OTHER.observations]), np.vstack([A, OTHER.actions])
+    outputs = mlp(case.nets["actor"], s)
+    fit = norm.pdf(a, np.tanh(outputs), 0.1) / norm.pdf(0, 0, 0.1)
+    d, other = expit(mlp(case.nets["discriminator"], s, a, fit)).clip(0.1, 0.9).reshape(2, ROWS)
+    weights = np.r_[6.5 - 0.5 / (d * (1 - d)), (other >= 0.5) * other / (1 - other)]
+    case.check(
+        "policy",
+        (BATCH, OTHER),
+        discriminator_loss=np.mean(-np.log(d) + np.log(1 - d) - 2 * np.log(1 - other)),
+        actor_loss=cloning(outputs, weights, a),
+    )
+
+
+def test_trail():
+    case = Case("trail", latent=4, shuffled=0)
+    first, second = case.earlier["embedding"], case.earlier["policy"]
+    latent, successor = mlp(first["encoder"], S, A), mlp(first["successor"], NEXT)
+    logits = -np.square(latent[:, None] - successor[None]).sum(-1)
+    case.check(
+        "embedding",
+        BATCH,
+        contrastive_loss=-np.diag(log_softmax(logits, axis=1))[USABLE].mean(),
+        decoder_loss=cloning(mlp(first["decoder"], S, latent)),
+    )
+    case.check(
+        "policy",
+        BATCH,
+        actor_loss=np.square(mlp(second["actor"], S) - latent).sum(1).mean(),
+        decoder_loss=cloning(mlp(second["decoder"], S, latent)),
+    )
