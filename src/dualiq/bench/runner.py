@@ -10,6 +10,7 @@ from typing import Any
 from dualiq.bench.cluster import connect
 from dualiq.bench.planning import checked_methods, plan_jobs
 from dualiq.bench.results import Result, read_result
+from dualiq.bench.rewards import write_reference_rewards
 from dualiq.bench.spec import read_spec
 from dualiq.bench.tables import write_tables
 from dualiq.errors import DualiqError
@@ -70,4 +71,6 @@ def run_bench(
             shutil.rmtree(member.folder / "checkpoints", ignore_errors=True)
         results = [read_result(job, last) for job in jobs]
         write_tables(folder, results)
+        if spec.reference_rewards:
+            write_reference_rewards(folder, jobs)
     return results

@@ -72,6 +72,7 @@ class BenchSpec(_Strict):
     description: str = ""
     seeds: int | list[int] = 5
     steps: int | None = None
+    reference_rewards: bool = False  # whether to write their distribution per level
     tasks: list[TaskSpec]
     methods: list[MethodSpec]
 

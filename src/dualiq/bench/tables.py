@@ -23,10 +23,10 @@ COLUMNS = (
 
 def write_tables(out: Path, results: Sequence[Result]) -> None:
     rows = [[getattr(result, column) for column in COLUMNS] for result in results]
-    _write_csv(out / "results.csv", COLUMNS, rows)
+    write_csv(out / "results.csv", COLUMNS, rows)
     write_atomically(out / "results.md", markdown(results).encode())
     points = [(r.task, r.method, r.seed, *point) for r in results for point in r.curve.items()]
-    _write_csv(out / "curves.csv", ("task", "method", "seed", "step", "value"), points)
+    write_csv(out / "curves.csv", ("task", "method", "seed", "step", "value"), points)
     panels: dict[str, Any] = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
     for task, method, _, step, value in points:
         panels[task][method][step].append(value)
@@ -82,7 +82,7 @@ def _text(name: str) -> str:
     return re.sub(r"([\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", " ".join(name.split()))
 
 
-def _write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     def inert(cell: Any) -> Any:  # a spreadsheet would run these as formulas
         risky = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
         return f"'{cell}" if risky else cell

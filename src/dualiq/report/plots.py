@@ -7,6 +7,7 @@ from pathlib import Path
 
 import matplotlib as mpl
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from dualiq.files import write_atomically
@@ -32,13 +33,11 @@ def plot_scores(path: Path, title: str, groups: Mapping[str, Mapping[str, float]
 @PLAIN_TEXT
 def plot_curves(path: Path, panels: Mapping[str, Mapping[str, Curve]]) -> None:
     """A panel per task and a line per method, with a band of one standard deviation."""
-    columns = min(3, len(panels))
-    rows = math.ceil(len(panels) / columns)
-    figure = Figure(figsize=(4 * columns + 2, 3 * rows), layout="constrained")
+    figure, grid = _grid(list(panels))
     names = list(dict.fromkeys(name for curves in panels.values() for name in curves))
     lines = {}
-    for number, (title, curves) in enumerate(panels.items(), 1):
-        axes = figure.add_subplot(rows, columns, number, title=title, xlabel="updates")
+    for axes, curves in zip(grid, panels.values(), strict=True):
+        axes.set_xlabel("updates")
         for name, curve in curves.items():
             steps, index = sorted(curve), names.index(name)
             mean, std = (np.array([f(curve[step]) for step in steps]) for f in (np.mean, np.std))
@@ -47,6 +46,24 @@ def plot_curves(path: Path, panels: Mapping[str, Mapping[str, Curve]]) -> None:
             axes.fill_between(steps, mean - std, mean + std, color=f"C{index}", alpha=0.15)
     figure.legend(lines.values(), lines.keys(), loc="outside right upper", frameon=False)
     _save(figure, path)
+
+
+@PLAIN_TEXT
+def plot_boxes(path: Path, panels: Mapping[str, Mapping[str, Sequence[float]]]) -> None:
+    """A box per group, with whiskers at the 5th and 95th percentiles."""
+    figure, grid = _grid(list(panels))
+    for axes, groups in zip(grid, panels.values(), strict=True):
+        axes.boxplot(
+            list(groups.values()), tick_labels=list(groups), whis=(5, 95), showfliers=False
+        )
+    _save(figure, path)
+
+
+def _grid(titles: Sequence[str]) -> tuple[Figure, list[Axes]]:
+    columns = min(3, len(titles))
+    rows = math.ceil(len(titles) / columns)
+    figure = Figure(figsize=(4 * columns + 2, 3 * rows), layout="constrained")
+    return figure, [figure.add_subplot(rows, columns, n, title=t) for n, t in enumerate(titles, 1)]
 
 
 def _save(figure: Figure, path: Path) -> None:

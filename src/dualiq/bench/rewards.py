@@ -1,0 +1,42 @@
+"""The distribution of the reference reward within each level."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from dualiq.bench.planning import Job
+from dualiq.bench.tables import write_csv
+from dualiq.data.dataset import Dataset
+from dualiq.policy.models import Reward
+from dualiq.policy.storage import load_reward, reward_file
+from dualiq.report.plots import plot_boxes
+
+PERCENTILES = (5, 25, 50, 75, 95)
+SAMPLED_ROWS = 5_000
+
+
+def write_reference_rewards(out: Path, jobs: Sequence[Job]) -> None:
+    """Percentiles on the training data for each run, and a plot with the seeds pooled."""
+    rows = []
+    panels: dict[str, dict[str, list[float]]] = {}
+    for job in jobs:
+        if not (job.member.folder / reward_file("reference")).exists():
+            continue
+        reward = load_reward(job.member.folder, "reference")
+        panel = panels.setdefault(f"{job.task.name}, {job.method}", {})
+        for number, level in enumerate(job.member.recipe.levels, 1):
+            scores = _scores(reward, level)
+            panel.setdefault(f"level {number}", []).extend(scores.tolist())
+            percentiles = np.percentile(scores, PERCENTILES).round(4)
+            rows.append([job.task.name, job.method, job.member.seed, number, *percentiles])
+    if rows:
+        header = ["task", "method", "seed", "level", *(f"p{p}" for p in PERCENTILES)]
+        write_csv(out / "reference-reward.csv", header, rows)
+        plot_boxes(out / "reference-reward.png", panels)
+
+
+def _scores(reward: Reward, level: Dataset) -> np.ndarray:
+    assert level.actions is not None
+    rows = slice(None, None, -(-len(level) // SAMPLED_ROWS))
+    return reward(level.observations[rows], level.actions[rows])
