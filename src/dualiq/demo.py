@@ -4,6 +4,7 @@ from pathlib import Path
 
 from dualiq.data.dataset import Dataset
 from dualiq.data.levels import Levels
+from dualiq.errors import DualiqError
 from dualiq.methods.bc import BC
 from dualiq.methods.ranked_dvl import RANKED_DVL
 from dualiq.report.plots import plot_scores
@@ -12,7 +13,7 @@ from dualiq.sim.evaluation import Trial
 from dualiq.sim.suites import normalised_score, suite_levels
 from dualiq.sim.workers import simulator_pool
 from dualiq.training.execution import enrol, train_and_evaluate
-from dualiq.training.folder import RUN_FILE, Run, locked
+from dualiq.training.folder import RUN_FILE, locked
 from dualiq.training.member import Recipe, seed_list
 
 TASK, SUITE = "Ant-v5", "noisy"
@@ -34,15 +35,18 @@ def run_demo(out: Path, seed: int, steps: int) -> dict[str, dict[str, float]]:
             for method, settings, folder in contenders.values()
             for member in enrol(Recipe.checked(method, settings, levels, steps), seeds, folder)
         ]
-        train_and_evaluate(dict.fromkeys(members, Trial(TASK)), simulators)
+        outcomes = train_and_evaluate(dict.fromkeys(members, Trial(TASK)), simulators)
+        for name, outcome in zip(contenders, outcomes.values(), strict=True):
+            if outcome.status["state"] == "failed":
+                raise DualiqError(f"{name} failed: {outcome.status['reason']}")
         scores = {
             "data": {
                 f"level {number}, {len(level):,} steps": _data_score(level)
                 for number, level in enumerate(levels, 1)
             },
             "policies": {
-                name: Run(folder).evaluations()[-1]["score"]
-                for name, (_, _, folder) in reversed(contenders.items())
+                name: outcome.evaluations[-1]["score"]
+                for name, outcome in reversed([*zip(contenders, outcomes.values(), strict=True)])
             },
         }
         plot_scores(out / PLOT_FILE, f"{TASK}, {SUITE} demonstrations", scores)

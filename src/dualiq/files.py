@@ -32,11 +32,14 @@ def new_folder(path: Path) -> Iterator[Path]:
     """Yield a scratch folder that becomes `path` only once it is complete."""
     if path.exists() and (path.is_file() or any(path.iterdir())):
         raise DualiqError(f"{path} already exists; choose a new folder.")
-    partial = _partial_twin(path)
+    # A folder that exists may be a mount point or the working folder, which cannot be replaced.
+    inside = path.exists()
+    partial = _partial_twin(path / "new" if inside else path)
     partial.mkdir(parents=True)
     try:
         yield partial
-        partial.replace(path)
+        for source in list(partial.iterdir()) if inside else [partial]:
+            source.replace(path / source.name if inside else path)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
 

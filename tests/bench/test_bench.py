@@ -6,6 +6,7 @@ import time
 from dataclasses import replace
 
 import distributed
+import gymnasium
 import numpy as np
 import psutil
 import pytest
@@ -73,8 +74,10 @@ def test_repeating_redoes_nothing_and_changes_are_refused(definition, local):
     def written():
         return {path: path.stat().st_mtime_ns for path in out.rglob("*.safetensors")}
 
-    before, smoothed = written(), dualiq.run_bench(definition, out, curve=2, last=2)
-    assert smoothed[0].score == pytest.approx(np.mean([local[0].curve[200], local[0].curve[300]]))
+    before, smoothed = written(), dualiq.run_bench(definition, out, curve=2, last=2)[0]
+    assert smoothed.score == pytest.approx(np.mean([smoothed.curve[200], smoothed.curve[300]]))
+    with pytest.raises(DualiqError, match="another curve"):
+        dualiq.run_bench(definition, out, curve=9, last=10)
     assert dualiq.run_bench(definition, out, curve=2) == local
     assert written() == before
     with pytest.raises(DualiqError, match="batch_size is 32 there and 64 here"):
@@ -93,6 +96,26 @@ def test_a_mistake_in_the_file_is_named(old, new, message, tmp_path):
     (tmp_path / "bench.toml").write_text(DEFINITION.replace(old, new))
     with pytest.raises(DualiqError, match=message):
         dualiq.run_bench(tmp_path / "bench.toml", tmp_path / "out")
+
+
+def test_a_broken_simulator_fails_its_own_cells_only(definition, local, tmp_path):
+    class Broken(gymnasium.Wrapper):  # local, so that it is sent to the workers whole
+        def step(self, action):
+            raise RuntimeError("the motor is on fire")
+
+    gymnasium.register("Broken-v0", lambda: Broken(gymnasium.make("CartPole-v1")))
+    extra = '[[tasks]]\nname = "broken"\ndata = ["pole"]\nenv = "Broken-v0"\nmax_steps = 5\n'
+    (both := definition.with_name("both.toml")).write_text(DEFINITION + extra)
+    results = dualiq.run_bench(both, tmp_path, settings={"actor_rate": 0.01}, curve=0)
+    assert ["on fire" in result.reason for result in results] == [False, False, True, True]
+    mean = np.mean([result.score for result in local[:2]])
+    assert f"| failed | {mean:.1f} |" in (tmp_path / "results.md").read_text()
+
+
+def test_a_strangers_folder_is_left_alone(definition, tmp_path):
+    (tmp_path / "bench.json").write_text('{"mine": 1}')
+    with pytest.raises(DualiqError, match="other files"):
+        dualiq.run_bench(definition, tmp_path)
 
 
 @pytest.mark.parametrize("name", built_in())
@@ -117,7 +140,10 @@ def start_worker(address, folder):
     return subprocess.Popen([sys.executable, "-m", "dask", "worker", address, *options], cwd=folder)
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_same_table(definition, local, tmp_path):
+def test_a_cluster_that_loses_a_worker_gives_the_same_table(
+    definition, local, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("dualiq.bench.cluster.SLICE_SECONDS", 0.02)  # so jobs resume on the way
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     cluster = distributed.LocalCluster(
         n_workers=0, scheduler_kwargs={"dashboard": False}, **loopback

@@ -130,6 +130,11 @@ def test_metrics_reach_the_file_the_callback_and_tensorboard(tmp_path):
     assert first.summary.value[0].simple_value == heard[0].metrics["actor_loss"]
 
 
+def test_a_prime_number_of_steps_is_trained_exactly(tmp_path):
+    run = dualiq.train(homing_levels(), tmp_path, **QUICK | {"steps": 211})
+    assert [row["step"] for row in run.metrics()] == [100, 200, 211]
+
+
 def test_samples_are_whole_transitions_of_the_right_level():
     episodes = writers.make_episodes([(4, True), (6, False), (3, False), (5, True)])
     arrays = writers.flat(episodes[2:])

@@ -12,7 +12,7 @@ from dualiq.methods.contract import Method
 from dualiq.methods.registry import choose_method, find_method
 from dualiq.sim.evaluation import checked_trial, describe
 from dualiq.sim.workers import simulator_pool
-from dualiq.training.execution import enrol, train_and_evaluate
+from dualiq.training.execution import Outcome, enrol, train_and_evaluate
 from dualiq.training.folder import RUN_FILE, Run, locked
 from dualiq.training.member import Progress, Recipe, seed_list
 
@@ -60,14 +60,13 @@ def train(
             members = enrol(recipe, seeds, Path(out), CURVE_POINTS if trial else 0)
             say("\n".join(_introduction(recipe, reason)))
             trials = dict.fromkeys(members, trial)
-            train_and_evaluate(trials, simulators, quiet=quiet, callback=callback)
+            outcomes = train_and_evaluate(trials, simulators, quiet=quiet, callback=callback)
 
-    run = Run(out)
-    outcomes = [f"Seed {seed} {_outcome(run, seed)}." for seed in seeds]
-    if all(run.status(seed)["state"] == "failed" for seed in seeds):
-        raise DualiqError(" ".join(["training failed.", *outcomes]))
-    say("\n".join([*outcomes, f"Saved in {out}."]))
-    return run
+    lines = [f"Seed {member.seed} {_described(each)}." for member, each in outcomes.items()]
+    if all(outcome.status["state"] == "failed" for outcome in outcomes.values()):
+        raise DualiqError(" ".join(lines))
+    say("\n".join([*lines, f"Saved in {out}."]))
+    return Run(out)
 
 
 def _sources(data: Any) -> Sequence[Any]:
@@ -89,9 +88,8 @@ def _introduction(recipe: Recipe, reason: str) -> list[str]:
     ]
 
 
-def _outcome(run: Run, seed: int) -> str:
-    status = run.status(seed)
-    if status["state"] == "failed":
-        return f"failed: {status['reason']}"
-    results = [f": {describe(result)}" for result in run.evaluations(seed) if result["final"]]
-    return f"finished in {status['seconds']:.0f} s{''.join(results)}"
+def _described(outcome: Outcome) -> str:
+    if outcome.status["state"] == "failed":
+        return f"failed: {outcome.status['reason']}"
+    results = [f": {describe(result)}" for result in outcome.evaluations if result["final"]]
+    return f"finished in {outcome.status['seconds']:.0f} s{''.join(results)}"

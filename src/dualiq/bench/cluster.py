@@ -1,48 +1,87 @@
-"""Running a bench's jobs on Dask. Data and results travel with them, so no folder is shared."""
+"""Running a bench's jobs on Dask. Data and files travel with them, so no folder is shared."""
 
+import sys
 import tempfile
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Executor
+from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from dualiq.data.levels import Levels
 from dualiq.errors import DualiqError
 from dualiq.files import write_atomically
 from dualiq.training.folder import STATUS_FILE
-from dualiq.training.local import cache_compilations
+from dualiq.training.local import cache_compilations, unfinished
 from dualiq.training.loop import train_population
-from dualiq.training.member import Member, Observer
+from dualiq.training.member import Member, Observer, Progress
 from dualiq.training.packing import Hardware
 
 CONNECT_SECONDS = 10
-JOBS_IN_FLIGHT = 256  # more than there are workers now, because others may join
+SLICE_SECONDS = 120.0  # the most training that a lost worker or client can waste
+MAX_JOBS = 256
 POLL_SECONDS = 0.5
+GPU = "GPU"  # the Dask resource that workers with an accelerator declare
+
+Files = dict[str, bytes]  # by their path in a member's folder
 
 
-@dataclass(frozen=True)
 class Cluster:
-    client: Any
-    simulators: Executor
-    hardware: Hardware
-    accelerated: list[str]  # the workers that should do the training, if any stand out
+    def __init__(self, client: Any) -> None:
+        self._client = client
+        self.simulators = client.get_executor(pure=False)
+        accelerated = any(client.run(_gpu_slots).values())
+        self._where = {"resources": {GPU: 1}} if accelerated else {}
+        found = client.submit(_worker_hardware, pure=False, **self._where).result()
+        self.hardware = replace(found, threads=MAX_JOBS)
+        self._data: dict[Levels, Any] = {}
+        self._running: set[int] = set()
+        self._entry = threading.Lock()
 
     def train(self, members: Sequence[Member], observer: Observer, stop: threading.Event) -> None:
-        """If its worker dies, Dask starts the job again on another."""
-        future = self.client.submit(
+        """Train in slices, each from the checkpoints that the one before sent back."""
+        with self._entry:
+            # Jobs wait here, since Dask blames a worker's death on all that are queued on it.
+            while not stop.is_set() and len(self._running) >= sum(self._client.nthreads().values()):
+                stop.wait(POLL_SECONDS)
+            self._running.add(id(members))
+            data = [self._send(member.recipe.levels) for member in members]
+        try:
+            while (left := unfinished(members)) and not stop.is_set():
+                parts = [(member, data[members.index(member)]) for member in left]
+                self._train_slice(parts, observer, stop)
+        finally:
+            self._running.remove(id(members))
+
+    def _send(self, levels: Levels) -> Any:
+        """Once, and as a task: unlike scattered data, that outlives the worker that holds it."""
+        if levels not in self._data:
+            self._data[levels] = self._client.submit(_keep, levels, pure=False)
+        return self._data[levels]
+
+    def _train_slice(
+        self, parts: list[tuple[Member, Any]], observer: Observer, stop: threading.Event
+    ) -> None:
+        nothing: Any = None
+        future = self._client.submit(
             _train_remotely,
-            members,
+            [replace(member, recipe=replace(member.recipe, levels=nothing)) for member, _ in parts],
+            [data for _, data in parts],
+            [_collect(member.folder, "checkpoints/*", "metrics.jsonl") for member, _ in parts],
+            SLICE_SECONDS,
             pure=False,
-            workers=self.accelerated or None,
-            allow_other_workers=bool(self.accelerated),
+            **self._where,
         )
         while not stop.is_set():
             with suppress(TimeoutError):
-                return _store(members, future.result(timeout=POLL_SECONDS), observer)
-        return future.cancel()
+                outcomes = future.result(POLL_SECONDS)
+                for (member, _), (files, rows, step) in zip(parts, outcomes, strict=True):
+                    _receive(member, files, rows, step, observer)
+                return
+        future.cancel()
 
 
 @contextmanager
@@ -56,38 +95,101 @@ def connect(address: str) -> Iterator[Cluster]:
     except (OSError, ValueError) as error:
         raise DualiqError(f"cannot reach a Dask scheduler at {address}: {error}") from error
     with client, warnings.catch_warnings():
-        # Data scattered beforehand would be lost with its worker; data in a job is not.
         warnings.filterwarnings("ignore", "Sending large graph")
-        client.wait_for_workers(1)
-        found: dict[str, Hardware] = client.run(Hardware.detect)
-        accelerated = [worker for worker, hardware in found.items() if hardware.vectorise]
-        smallest = min((found[worker] for worker in accelerated or found), key=lambda h: h.memory)
-        hardware = replace(smallest, threads=JOBS_IN_FLIGHT)
+        if not client.nthreads():
+            print(f"Waiting for a worker to join {address}...", file=sys.stderr)
+            client.wait_for_workers(1)
         try:
-            yield Cluster(client, client.get_executor(pure=False), hardware, accelerated)
-        except distributed.KilledWorker as error:
-            raise DualiqError(f"a job kept killing its workers: {error}") from error
+            yield Cluster(client)
+        except ImportError as error:
+            raise DualiqError(f"the scheduler and every worker need dualiq: {error}") from error
+        except (distributed.KilledWorker, CancelledError) as error:
+            raise DualiqError(
+                f"the cluster failed; repeat the command to resume: {error}"
+            ) from error
 
 
-def _train_remotely(members: Sequence[Member]) -> list[dict[str, bytes]]:
-    """Each member's files, by their path in its folder."""
+def _gpu_slots(dask_worker: Any) -> int:
+    return int(dask_worker.state.total_resources.get(GPU, 0))
+
+
+def _worker_hardware() -> Hardware:
+    from distributed import get_worker
+
+    return Hardware.detect(threads=_gpu_slots(get_worker()) or get_worker().state.nthreads)
+
+
+def _keep(levels: Levels) -> Levels:
+    return levels
+
+
+class _Recorder(Observer):
+    def __init__(self) -> None:
+        self.rows: list[tuple[Member, Progress]] = []
+        self.steps: dict[Member, int] = {}
+
+    def advanced(self, member: Member, step: int) -> None:
+        self.steps[member] = step
+
+    def logged(self, member: Member, progress: Progress) -> None:
+        self.rows.append((member, progress))
+
+
+def _train_remotely(
+    members: list[Member], data: list[Levels], files: list[Files], seconds: float
+) -> list[tuple[Files, list[Progress], int | None]]:
     cache_compilations()
+    recorder, stop = _Recorder(), threading.Event()
+    timer = threading.Timer(seconds, stop.set)
     with tempfile.TemporaryDirectory() as scratch:
-        local = [replace(member, folder=Path(scratch, str(n))) for n, member in enumerate(members)]
-        train_population(local, Observer(), threading.Event())
+        local = [
+            replace(
+                member, recipe=replace(member.recipe, levels=levels), folder=Path(scratch, str(n))
+            )
+            for n, (member, levels) in enumerate(zip(members, data, strict=True))
+        ]
+        for member, own in zip(local, files, strict=True):
+            _store(member.folder, own)
+        timer.start()
+        try:
+            train_population(local, recorder, stop)
+        finally:
+            timer.cancel()
         return [
-            {
-                path.relative_to(member.folder).as_posix(): path.read_bytes()
-                for path in member.folder.rglob("*")
-                if path.is_file() and path.parent.name != "checkpoints"
-            }
+            (
+                # A member that has ended needs no checkpoint.
+                _collect(
+                    member.folder,
+                    "*",
+                    "snapshots/*",
+                    *["checkpoints/*"] * len(unfinished([member])),
+                ),
+                [row for whose, row in recorder.rows if whose is member],
+                recorder.steps.get(member),
+            )
             for member in local
         ]
 
 
-def _store(members: Sequence[Member], outputs: list[dict[str, bytes]], observer: Observer) -> None:
-    for member, files in zip(members, outputs, strict=True):
-        for name in sorted(files, key=lambda name: name == STATUS_FILE):
-            write_atomically(member.folder / name, files[name])
-        observer.advanced(member, member.recipe.steps)
-        observer.saved_policy(member)
+def _receive(
+    member: Member, files: Files, rows: list[Progress], step: int | None, observer: Observer
+) -> None:
+    _store(member.folder, files)
+    for old in member.folder.glob("checkpoints/*"):
+        if f"checkpoints/{old.name}" not in files:
+            old.unlink()
+    for row in rows:
+        observer.logged(member, replace(row, folder=member.folder))
+    if step is not None:
+        observer.advanced(member, step)
+    observer.saved_policy(member)
+
+
+def _collect(folder: Path, *patterns: str) -> Files:
+    paths = [path for pattern in patterns for path in folder.glob(pattern) if path.is_file()]
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+
+def _store(folder: Path, files: Files) -> None:
+    for name in sorted(files, key=lambda name: name == STATUS_FILE):
+        write_atomically(folder / name, files[name])

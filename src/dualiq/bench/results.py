@@ -1,4 +1,4 @@
-"""A bench's results, read back from its run folders."""
+"""A bench's results."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 
 from dualiq.bench.planning import Job
-from dualiq.training.folder import Run
+from dualiq.errors import DualiqError
+from dualiq.sim.environments import name_of
+from dualiq.sim.suites import tasks
+from dualiq.training.execution import Outcome
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class Result:
     success_rate: float | None
     seconds: float | None
     reason: str
+    scored: bool  # whether the task has a simulator and reference returns
     curve: dict[int, float]  # the score, or else the return, by update
 
     @property
@@ -30,11 +34,14 @@ class Result:
         return self.mean_return if self.score is None else self.score
 
 
-def read_result(job: Job, last: int) -> Result:
+def make_result(job: Job, outcome: Outcome, last: int) -> Result:
     """The figures are the mean of the `last` evaluations."""
-    run, task = Run(job.member.folder.parent), job.task
-    status = run.status()
-    evaluations = run.evaluations() if job.trial else []
+    task, status, evaluations = job.task, outcome.status, outcome.evaluations
+    if job.trial and status["state"] == "finished" and len(evaluations) < last:
+        raise DualiqError(
+            f"{job.method} on {task.name} has {len(evaluations)} evaluations, not {last}: it was "
+            "trained with another curve, or for too few steps."
+        )
     if task.random_return is not None and task.expert_return is not None:
         for each in evaluations:
             gain = each["mean_return"] - task.random_return
@@ -55,8 +62,16 @@ def read_result(job: Job, last: int) -> Result:
         success_rate=recent("success_rate"),
         seconds=status.get("seconds"),
         reason=status.get("reason", ""),
+        scored=_has_references(job),
         curve={
             each["step"]: each["mean_return"] if each["score"] is None else each["score"]
             for each in evaluations
         },
     )
+
+
+def _has_references(job: Job) -> bool:
+    if job.trial is None:
+        return False
+    built_in = name_of(job.trial.env) in tasks() and job.trial.max_steps is None
+    return built_in or job.task.expert_return is not None

@@ -1,7 +1,7 @@
 """`dualiq.run_bench`."""
 
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from os import PathLike
 from pathlib import Path
@@ -9,18 +9,19 @@ from typing import Any
 
 from dualiq.bench.cluster import connect
 from dualiq.bench.planning import checked_methods, plan_jobs
-from dualiq.bench.results import Result, read_result
+from dualiq.bench.results import Result, make_result
 from dualiq.bench.rewards import write_reference_rewards
 from dualiq.bench.spec import read_spec
 from dualiq.bench.tables import write_tables
 from dualiq.errors import DualiqError
-from dualiq.files import write_json
+from dualiq.files import read_json, write_json
 from dualiq.sim.workers import simulator_pool
 from dualiq.training.execution import train_and_evaluate
 from dualiq.training.folder import locked
-from dualiq.training.member import seed_list
+from dualiq.training.local import unfinished
+from dualiq.training.member import Progress, seed_list
 
-BENCH_FILE = "bench.json"
+BENCH_FILE, BENCH_MARK = "bench.json", {"dualiq_bench": 1}
 FIRST_SEED = 1  # seed 0 is kept for tuning
 CURVE_POINTS = 3
 MAX_CURVE_POINTS = 1_000
@@ -39,6 +40,7 @@ def run_bench(
     curve: int = CURVE_POINTS,
     last: int = 1,
     scheduler: str | None = None,
+    callback: Callable[[Progress], None] | None = None,
     quiet: bool = False,
 ) -> list[Result]:
     """Train and evaluate tasks × methods × seeds, and write the tables. Repeat it to resume.
@@ -55,22 +57,30 @@ def run_bench(
     if not (0 <= curve <= MAX_CURVE_POINTS and 1 <= last <= curve + 1):
         raise DualiqError(f"curve must be 0 to {MAX_CURVE_POINTS:,}, and last 1 to curve + 1.")
 
-    with ExitStack() as stack:
+    with locked(folder, BENCH_FILE), ExitStack() as stack:
+        _claim(folder / BENCH_FILE)
         cluster = stack.enter_context(connect(scheduler)) if scheduler else None
         simulators = cluster.simulators if cluster else stack.enter_context(simulator_pool())
         remote: dict[str, Any] = (
             {"hardware": cluster.hardware, "trainer": cluster.train} if cluster else {}
         )
-        stack.enter_context(locked(folder, BENCH_FILE))
-        if not (folder / BENCH_FILE).exists():
-            write_json(folder / BENCH_FILE, {"format": 1})
         jobs = plan_jobs(spec.tasks, variants, seeds, curve, folder, simulators)
         trials = {job.member: job.trial for job in jobs}
-        train_and_evaluate(trials, simulators, quiet=quiet, **remote)
-        for member in trials:  # only resuming needs them, and a table's worth takes gigabytes
+        outcomes = train_and_evaluate(
+            trials, simulators, quiet=quiet, callback=callback, last=last, **remote
+        )
+        # Only resuming needs checkpoints, and a table's worth takes gigabytes.
+        for member in trials.keys() - unfinished(list(trials)):
             shutil.rmtree(member.folder / "checkpoints", ignore_errors=True)
-        results = [read_result(job, last) for job in jobs]
+        results = [make_result(job, outcomes[job.member], last) for job in jobs]
         write_tables(folder, results)
         if spec.reference_rewards:
             write_reference_rewards(folder, jobs)
     return results
+
+
+def _claim(marker: Path) -> None:
+    if not marker.exists():
+        write_json(marker, BENCH_MARK)
+    elif read_json(marker) != BENCH_MARK:
+        raise DualiqError(f"{marker.parent} already holds other files; choose a new folder.")

@@ -30,6 +30,7 @@ def write_tables(out: Path, results: Sequence[Result]) -> None:
     panels: dict[str, Any] = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
     for task, method, _, step, value in points:
         panels[task][method][step].append(value)
+    (out / "curves.png").unlink(missing_ok=True)
     if panels:
         plot_curves(out / "curves.png", panels)
 
@@ -41,8 +42,7 @@ def markdown(results: Sequence[Result]) -> str:
         cells[result.method][result.task].append(result)
     tasks = list(dict.fromkeys(result.task for result in results))
     raw = {r.task for r in results if r.score is None and r.mean_return is not None}
-    evaluated = {r.task for r in results if r.value is not None or r.state == "failed"}
-    scored = [task for task in tasks if task in evaluated - raw]
+    scored = list(dict.fromkeys(result.task for result in results if result.scored))
 
     header = ["method", *(_text(task) + (" (raw return)" if task in raw else "") for task in tasks)]
     rows = [header + (["mean", "IQM (95% interval)"] if scored else [])]
@@ -52,7 +52,7 @@ def markdown(results: Sequence[Result]) -> str:
         rows.append([_text(method), *(_cell(by_task[task]) for task in tasks), *summary])
     lines = ["| " + " | ".join(row) + " |" for row in rows]
     if failed := [result for result in results if result.state == "failed"]:
-        lines += ["", "Failed runs, which count as 0 in the mean and the IQM:", ""]
+        lines += ["", "Failed runs, which score 0 in the mean and the IQM:", ""]
         lines += [
             f"- {_text(f'{r.method} on {r.task}, seed {r.seed}: {r.reason}')}" for r in failed
         ]

@@ -1,5 +1,6 @@
 """The `dualiq` command. Each command imports what it needs, which keeps `--help` quick."""
 
+import re
 import signal
 import sys
 from pathlib import Path
@@ -155,7 +156,8 @@ def bench(
     steps: Steps = None,
     settings: Set = None,
     sweep: Annotated[
-        list[str] | None, Option(metavar="KEY=A,B", help="Try each value. Repeatable.")
+        list[str] | None,
+        Option(metavar="KEY=A,B", help="Try each value; put lists in [ ]. Repeatable."),
     ] = None,
     curve: Annotated[int, Option(help="Evaluations before the final one.")] = 3,
     last: Annotated[int, Option(help="Score the mean of this many last evaluations.")] = 1,
@@ -174,7 +176,7 @@ def bench(
         seeds=None if seeds is None else range(first_seed, first_seed + seeds),
         steps=steps,
         settings=pairs(settings),
-        sweep={key: values.split(",") for key, values in pairs(sweep).items()},
+        sweep={key: re.findall(r"\[[^]]*\]|[^,]+", text) for key, text in pairs(sweep).items()},
         curve=curve,
         last=last,
         scheduler=scheduler,

@@ -31,7 +31,7 @@ DAMAGE = (
 )
 
 
-def load(source: Any, *, name: str | None = None, **options: Any) -> Dataset:
+def load(source: Any, /, *, name: str | None = None, **options: Any) -> Dataset:
     """Read a file, a folder, a Minari id, a data frame, a dict of arrays or a list of episodes.
 
     `options` are the fields of `ReadOptions`, which the page on data describes.

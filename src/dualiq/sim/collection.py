@@ -4,7 +4,8 @@ import hashlib
 import shutil
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from importlib.metadata import version
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ from dualiq.errors import DualiqError
 from dualiq.files import cache_folder, new_folder
 from dualiq.sim.environments import make_environment
 from dualiq.sim.evaluation import FIRST_SEED
-from dualiq.sim.suites import Demonstrator, LevelSpec, suite_levels
+from dualiq.sim.suites import Demonstrator, LevelSpec, is_panda, suite_levels
 from dualiq.sim.workers import simulator_pool
 
 
@@ -91,7 +92,14 @@ def _episode(env: Any, demonstrator: Demonstrator, seed: int, limit: int) -> dic
 
 
 def _cached(level: LevelSpec, seed: int) -> Path:
-    recipe = repr((level, seed, version("gymnasium"), version("mujoco")))
+    simulators = ("panda-gym", "pybullet") if is_panda(level.task) else ("mujoco",)
+    recipe = repr((level, seed, *map(_version, ("gymnasium", *simulators))))
     return (
         cache_folder() / "data" / f"{level.task}-{hashlib.sha256(recipe.encode()).hexdigest()[:16]}"
     )
+
+
+def _version(package: str) -> str | None:
+    with suppress(PackageNotFoundError):  # a cluster's client may have no simulator
+        return version(package)
+    return None

@@ -1,7 +1,9 @@
 """Making environments, and checking that data fits them."""
 
+import logging
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -22,12 +24,19 @@ def portable(env: str) -> Environment:
     """An environment that the user registered here, in a form that another process can make."""
     import gymnasium
 
-    return gymnasium.registry.get(env, env)
+    spec = gymnasium.registry.get(env)
+    if spec and isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
+        creator: Any = gymnasium.envs.registration.load_env_creator(spec.entry_point)
+        return replace(spec, entry_point=creator)
+    return spec or env
 
 
 def make_environment(env: Environment, max_steps: int | None = None) -> "gymnasium.Env":
     import gymnasium
+    import mujoco
 
+    # Left alone, MuJoCo writes its warnings to a file in the working folder.
+    mujoco.set_mju_user_warning(logging.getLogger("mujoco").info)
     for package in EXTRAS:
         if isinstance(env, str) and env not in gymnasium.registry:
             with suppress(ImportError):

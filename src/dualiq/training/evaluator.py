@@ -1,13 +1,15 @@
 """Evaluating members' policies while training goes on."""
 
 import threading
+import zlib
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from dualiq.files import read_json, write_json
 from dualiq.policy.storage import POLICY_FILE, load_policy
 from dualiq.sim.evaluation import Trial
+from dualiq.training.loop import snapshot_steps
 from dualiq.training.member import Member
 from dualiq.training.metrics import write_events
 
@@ -15,10 +17,13 @@ WAITING_THREADS = 64
 
 
 class Evaluator:
-    """Writes `evaluations/STEP.json` for each policy of a member that lacks one for the trial."""
+    """Keeps a file under `evaluations` for each policy and trial, and never repeats one.
 
-    def __init__(self, simulators: Executor) -> None:
-        self._simulators = simulators
+    A member's `last` policies get the whole trial, and earlier ones a shorter one.
+    """
+
+    def __init__(self, simulators: Executor, last: int) -> None:
+        self._simulators, self._last = simulators, last
         self._waiters = ThreadPoolExecutor(WAITING_THREADS)
         self._requested: dict[Member, dict[int, Future]] = {}
         self._lock = threading.Lock()
@@ -30,32 +35,34 @@ class Evaluator:
         self._waiters.shutdown(wait=False, cancel_futures=True)
 
     def request(self, member: Member, trial: Trial) -> None:
-        files = {int(file.stem): file for file in member.folder.glob("snapshots/*.safetensors")}
-        if (member.folder / POLICY_FILE).exists():
-            files[member.recipe.steps] = member.folder / POLICY_FILE
+        steps = snapshot_steps(member.recipe.steps, member.snapshots)
+        files = {step: member.folder / "snapshots" / f"{step}.safetensors" for step in steps}
+        files[member.recipe.steps] = member.folder / POLICY_FILE
+        scored = sorted(files)[-self._last :]
         with self._lock:
             requested = self._requested.setdefault(member, {})
-            for step in files.keys() - requested.keys():
-                requested[step] = self._waiters.submit(self._run, member, trial, step, files[step])
+            for step, file in files.items():
+                if step not in requested and file.exists():
+                    own = trial if step in scored else trial.shortened()
+                    requested[step] = self._waiters.submit(self._run, member, own, step, file)
 
-    def finish(self, member: Member, trial: Trial) -> None:
-        """Wait for all of a member's evaluations, and give them to TensorBoard."""
+    def finish(self, member: Member, trial: Trial) -> list[dict[str, Any]]:
+        """Wait for a member's evaluations, in order of step, and give them to TensorBoard."""
         self.request(member, trial)
         paths = [job.result() for _, job in sorted(self._requested[member].items())]
-        rows = []
-        for path in paths:
-            result = read_json(path)
+        results, rows = list(map(read_json, paths)), []
+        for path, result in zip(paths, results, strict=True):
             metrics = {key: result[key] for key in ("mean_return", "score", "success_rate")}
             row = {"stage": "evaluation", "step": result["step"], "time": path.stat().st_mtime}
             rows.append(row | {"metrics": metrics})
         if rows:
             write_events(member.folder / "evaluations", rows)
+        return results
 
     def _run(self, member: Member, trial: Trial, step: int, policy_file: Path) -> Path:
-        final = step == member.recipe.steps
-        trial = trial if final else trial.shortened()
-        path = member.folder / "evaluations" / f"{step}.json"
-        if not (path.exists() and trial.description().items() <= read_json(path).items()):
+        mark = zlib.crc32(repr(trial.description()).encode())
+        path = member.folder / "evaluations" / f"{step}-{mark:08x}.json"
+        if not path.exists():
             result = trial.run(self._simulators, load_policy(policy_file))
-            write_json(path, {"step": step, "final": final} | result)
+            write_json(path, {"step": step, "final": step == member.recipe.steps} | result)
         return path

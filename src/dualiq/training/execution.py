@@ -1,18 +1,22 @@
 """Training members with their evaluation beside it."""
 
-from collections.abc import Callable, Mapping
+import threading
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from jax.errors import JaxRuntimeError
 
 from dualiq.policy.storage import seed_folder
 from dualiq.sim.evaluation import Trial
 from dualiq.training.display import Display
 from dualiq.training.evaluator import Evaluator
-from dualiq.training.folder import claim_run
-from dualiq.training.local import Trainer, train_members
+from dualiq.training.folder import claim_run, read_status
+from dualiq.training.local import Trainer, train_members, unfinished
 from dualiq.training.loop import train_population
-from dualiq.training.member import Member, Progress, Recipe
+from dualiq.training.member import Member, Observer, Progress, Recipe
 from dualiq.training.packing import Hardware
 
 
@@ -26,18 +30,38 @@ def enrol(recipe: Recipe, seeds: list[int], run: Path, snapshots: int = 0) -> li
     return [Member(recipe, seed, seed_folder(run, seed), snapshots) for seed in seeds]
 
 
+@dataclass
+class Outcome:
+    """A member's state, with the reason for a failure, and its evaluations in order of step."""
+
+    status: dict[str, Any]
+    evaluations: list[dict[str, Any]]
+
+
 def train_and_evaluate(
     trials: Mapping[Member, Trial | None],
     simulators: Executor,
     *,
     quiet: bool = False,
     callback: Callable[[Progress], None] | None = None,
+    last: int = 1,
     hardware: Hardware | None = None,
     trainer: Trainer = train_population,
-) -> None:
-    """Do whatever is not on disk yet."""
-    members = list(trials)
-    with Evaluator(simulators) as evaluator:
+) -> dict[Member, Outcome]:
+    """Do whatever is not on disk yet.
+
+    An error in a device or a simulator fails only the members that it hit. Unlike divergence it
+    is not recorded, so a repeat tries them again.
+    """
+    members, errors = list(trials), {}
+
+    def train(population: Sequence[Member], observer: Observer, stop: threading.Event) -> None:
+        try:
+            trainer(population, observer, stop)
+        except JaxRuntimeError as error:
+            errors.update(dict.fromkeys(unfinished(population), f"the device failed: {error}"))
+
+    with Evaluator(simulators, last) as evaluator:
 
         def evaluate(member: Member) -> None:
             if trial := trials[member]:
@@ -46,7 +70,13 @@ def train_and_evaluate(
         for member in members:
             evaluate(member)
         with Display(members, quiet, callback, evaluate) as display:
-            train_members(members, display, hardware, trainer)
+            train_members(members, display, hardware, train)
+        outcomes = {member: Outcome(read_status(member.folder), []) for member in members}
         for member, trial in trials.items():
-            if trial:
-                evaluator.finish(member, trial)
+            try:
+                outcomes[member].evaluations = evaluator.finish(member, trial) if trial else []
+            except Exception as error:  # a simulator can raise anything
+                errors[member] = f"its policy is saved, but evaluation failed: {error!r}"
+    for member, reason in errors.items():
+        outcomes[member].status = {"state": "failed", "reason": reason[:500]}
+    return outcomes

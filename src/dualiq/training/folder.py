@@ -25,7 +25,7 @@ LIBRARIES = ("dualiq", "jax", "equinox", "optax", "numpy")
 
 
 class Run:
-    """A run folder. Where a method takes a `seed`, the default is the first one."""
+    """A run folder. Where a method takes a `seed`, the default is the lowest finished."""
 
     def __init__(self, path: str | PathLike[str]) -> None:
         self.path = Path(path)
@@ -45,7 +45,9 @@ class Run:
         return f"<Run {str(self.path)!r}: {self.method}, seeds {self.seeds}>"
 
     def folder(self, seed: int | None = None) -> Path:
-        return seed_folder(self.path, self.seeds[0] if seed is None else seed)
+        if seed is None:
+            seed = min(self.seeds, key=lambda n: (self.status(n)["state"] != "finished", n))
+        return seed_folder(self.path, seed)
 
     def status(self, seed: int | None = None) -> dict[str, Any]:
         """Its `state` is `finished`, `failed` (with a `reason`) or `unfinished`."""
@@ -55,7 +57,7 @@ class Run:
         return read_metrics(self.folder(seed))
 
     def evaluations(self, seed: int | None = None) -> list[dict[str, Any]]:
-        """In order of `step`. That of the final policy has `final` true."""
+        """In order of `step`. Those of the final policy have `final` true."""
         files = self.folder(seed).glob("evaluations/*.json")
         return sorted(map(read_json, files), key=lambda evaluation: evaluation["step"])
 
@@ -91,7 +93,9 @@ def locked(path: Path, marker: str) -> Iterator[None]:
 
 def claim_run(path: Path, identity: Mapping[str, Any], details: Mapping[str, Any]) -> Run:
     """Start a run in `path`, or continue the one there if it has the same identity."""
-    if not (path / RUN_FILE).exists():
+    claimed = (path / RUN_FILE).exists() and Run(path)
+    # A claim with no training behind it holds nothing to lose.
+    if not (claimed and any(path.glob("seed-*"))):
         versions = {"python": platform.python_version()} | {n: version(n) for n in LIBRARIES}
         description = {"format": RUN_FORMAT, **identity, **details, "versions": versions}
         write_json(path / RUN_FILE, description)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 
 import jax
+from filelock import FileLock
 
 from dualiq.files import cache_folder
 from dualiq.training.folder import read_status
@@ -47,6 +48,12 @@ def train_members(
 def cache_compilations() -> None:
     """Keep compiled programs between processes, unless the user has set up JAX's cache."""
     if jax.config.values["jax_compilation_cache_dir"] is None:
-        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
+        folder = cache_folder() / "compiled"
+        # JAX writes an entry, then its time. One cut off in between would block all later ones.
+        with FileLock(folder / ".lockfile"):
+            for entry in folder.glob("*-cache"):
+                if not entry.with_name(entry.name.replace("-cache", "-atime")).exists():
+                    entry.unlink()
+        jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_compilation_cache_max_size", COMPILATION_CACHE_BYTES)
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.3)

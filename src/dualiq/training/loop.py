@@ -17,7 +17,7 @@ from dualiq.training.outputs import write_failed, write_finished, write_snapshot
 from dualiq.training.population import Population
 from dualiq.training.program import advance
 
-MAX_UPDATES_PER_CALL = 100
+MIN_UPDATES_PER_CALL, MAX_UPDATES_PER_CALL = 10, 100
 LOGGED_ROWS = 100  # per stage, at most
 CHECKPOINT_SECONDS = 20.0
 DIVERGED = 1e12  # scaled data gives no sound metric or weight near this
@@ -36,8 +36,15 @@ def train_population(members: Sequence[Member], observer: Observer, stop: thread
 
 
 def updates_per_call(steps: int) -> int:
-    """A divisor of `steps`, so that one compiled program covers the whole stage."""
-    return max(n for n in range(1, MAX_UPDATES_PER_CALL + 1) if steps % n == 0)
+    """A divisor of `steps` where it has a fair one, so that one program covers the whole stage."""
+    divisor = max(n for n in range(1, MAX_UPDATES_PER_CALL + 1) if steps % n == 0)
+    return divisor if divisor >= min(steps, MIN_UPDATES_PER_CALL) else MAX_UPDATES_PER_CALL
+
+
+def snapshot_steps(total: int, count: int) -> set[int]:
+    """Evenly spaced ends of calls. A short stage may have fewer than `count`."""
+    updates = updates_per_call(total)
+    return {updates * (total // updates * k // (count + 1)) for k in range(1, count + 1)} - {0}
 
 
 class _Training:
@@ -85,19 +92,19 @@ class _Training:
         stage, population, first = self.stages[index], self.population, self.members[0]
         total = stage.steps or first.recipe.steps
         updates = updates_per_call(total)
-        program = population.program(index, updates)
         log_every = updates * math.ceil(max(total / LOGGED_ROWS, MAX_UPDATES_PER_CALL) / updates)
-        snapshots = _snapshot_steps(total, updates, first.snapshots if stage.steps is None else 0)
+        snapshots = snapshot_steps(total, first.snapshots if stage.steps is None else 0)
         state, earlier = population.stack(states), population.stack(self.results)
         previous = None
-        for step in range(start + updates, total + 1, updates):
+        for begin in range(start, total, updates):
+            step = min(begin + updates, total)
             state, metrics = advance(
-                program,
+                population.program(index, step - begin),
                 state,
                 earlier,
                 population.traits,
                 population.table,
-                np.int32(step - updates),
+                np.int32(begin),
                 np.int32(total),
             )
             # Stay one call ahead of the device: it is never idle, and a stop is never far off.
@@ -122,7 +129,9 @@ class _Training:
         for n in list(self.alive):
             member, row = self.members[n], {key: float(value) for key, value in rows[n].items()}
             append_metrics(member.folder, name, position.step, row)
-            self.observer.logged(member, Progress(member.seed, name, position.step, total, row))
+            self.observer.logged(
+                member, Progress(member.folder, member.seed, name, position.step, total, row)
+            )
             if wild := [key for key, value in row.items() if not abs(value) < DIVERGED]:
                 self._fail(n, position, f"{wild[0]} is {row[wild[0]]:g}")
 
@@ -149,8 +158,3 @@ class _Training:
 
 def _restored(checkpoints: Sequence[Checkpoint], name: str, templates: Any) -> list[Any]:
     return [each.restore(name, like) for each, like in zip(checkpoints, templates, strict=True)]
-
-
-def _snapshot_steps(total: int, updates: int, count: int) -> set[int]:
-    calls = total // updates
-    return {updates * (calls * k // (count + 1)) for k in range(1, count + 1)}

@@ -22,7 +22,7 @@ MAX_SEEDS = 4_096
 
 def seed_list(seeds: int | Iterable[int], first: int = 0) -> list[int]:
     """The seeds themselves, from a number of them or a list."""
-    given = range(first, first + seeds) if isinstance(seeds, int) else seeds
+    given = range(first, first + seeds) if isinstance(seeds, int | np.integer) else seeds
     chosen = [int(seed) for seed in islice(given, MAX_SEEDS + 1)]
     if not 1 <= len(chosen) <= MAX_SEEDS:
         raise DualiqError(f"there must be 1 to {MAX_SEEDS:,} seeds.")
@@ -47,10 +47,12 @@ class Recipe:
     ) -> "Recipe":
         given = validate(method.settings, settings, "setting")
         method.needs.check(method.name, levels)
-        if steps is not None and not (isinstance(steps, int) and 1 <= steps <= MAX_STEPS):
+        if steps is not None and not (
+            isinstance(steps, int | np.integer) and 1 <= steps <= MAX_STEPS
+        ):
             raise DualiqError(f"steps must be a whole number from 1 to {MAX_STEPS:,}, not {steps}.")
         resolved, notes = given.resolved(levels)
-        return Recipe(method, resolved, levels, steps or method.steps, tuple(notes))
+        return Recipe(method, resolved, levels, int(steps or method.steps), tuple(notes))
 
     @cached_property
     def shapes(self) -> Shapes:
@@ -90,6 +92,7 @@ class Member:
 class Progress:
     """A row of one seed's metrics, as a callback receives it."""
 
+    folder: Path  # the seed's own
     seed: int
     stage: str
     step: int

@@ -4,6 +4,7 @@ import json
 import math
 import time
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,11 @@ METRICS_FILE = "metrics.jsonl"
 
 
 def read_metrics(folder: Path) -> list[dict[str, Any]]:
-    """Whole lines only: a kill can cut the last one short."""
-    path = folder / METRICS_FILE
-    return (
-        [json.loads(line) for line in path.read_bytes().split(b"\n")[:-1]] if path.exists() else []
-    )
+    path, rows = folder / METRICS_FILE, []
+    for line in path.read_bytes().splitlines() if path.exists() else ():
+        with suppress(ValueError):  # a kill or a power cut can leave a broken line
+            rows.append(json.loads(line))
+    return rows
 
 
 def append_metrics(folder: Path, stage: str, step: int, metrics: Mapping[str, float]) -> None:

@@ -24,13 +24,13 @@ class Hardware:
     devices: int = 1
 
     @staticmethod
-    def detect() -> "Hardware":
+    def detect(threads: int | None = None) -> "Hardware":
         devices = jax.local_devices()
         stats = devices[0].memory_stats() or {}
         memory = stats.get("bytes_limit", psutil.virtual_memory().available // len(devices))
-        if len(devices) == 1 and devices[0].platform == "cpu":
-            return Hardware(False, loky.cpu_count(), memory)
-        return Hardware(True, ACCELERATOR_THREADS, memory // ACCELERATOR_THREADS, len(devices))
+        vectorise = len(devices) > 1 or devices[0].platform != "cpu"
+        threads = threads or (ACCELERATOR_THREADS if vectorise else loky.cpu_count())
+        return Hardware(vectorise, threads, memory // threads, len(devices))
 
 
 def pack(members: Sequence[Member], hardware: Hardware) -> list[list[Member]]:
