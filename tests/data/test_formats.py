@@ -154,3 +154,17 @@ def test_isaac_lab_has_success_but_no_rewards(tmp_path):
 def test_the_content_decides_the_reader_not_the_name(tmp_path):
     for write in (writers.d4rl, writers.npz, writers.parquet, writers.csv):
         assert_holds(dualiq.load(write(SOME, tmp_path).rename(tmp_path / "log.bin")), SOME)
+
+
+def test_other_spellings_are_read_and_the_rest_is_named(tmp_path):
+    np.savez(tmp_path / "a.npz", obs=np.eye(4), action=np.eye(4), truncated=[0, 1, 0, 1], extra=[1])
+    data = dualiq.load(tmp_path / "a.npz")
+    assert (data.episodes, data.actions.shape) == (2, (4, 4))
+    assert "Not read: extra." in data.notes
+
+
+def test_odd_keys_are_saved_whole_or_refused(tmp_path):
+    dualiq.Dataset.from_arrays({"finger_index_1": [1, 2]}, [0.5, 1]).save(tmp_path / "a")
+    assert list(dualiq.load(tmp_path / "a").layout.shapes) == ["finger_index_1"]
+    with pytest.raises(dualiq.DualiqError, match="'/joint'"):
+        dualiq.Dataset.from_arrays({"/joint": [1, 2]}, [0.5, 1]).save(tmp_path / "b")

@@ -1,6 +1,7 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -66,6 +67,11 @@ def test_a_spreadsheets_csv_equals_the_clean_one(text, read):
         (CLEAN.replace("0.1", ""), "action is empty or NaN at line 2"),
         (CLEAN + "Total,8,5,1,2,1\n", "'Total' at line 6"),
         (CLEAN + "0,1,1,0.5,0,0\n", "comes back at line 6"),
+        ('obs,action,note\n1,.5,"oops\n2,.5,ok\n', "line 2, where a quote is left open"),
+        ("episode,obs,action,reward\n0,1,.5,0\n0,2,,100\n", "line 3 has a reward"),
+        ("obs,action,done\n1,.5,0\n2,nan,0\n3,.5,1\n", "empty or NaN at line 3"),
+        ("episode,step,obs\n0,0,1\n0,0,9\n0,1,2\n0,1,8\n", "does not count up at line 3"),
+        ("obs,action_x,action_x_logprob\n1,.5,.1\n", "cannot tell which"),
         (CLEAN[:-9], "line 5 has 4 fields"),
         (CLEAN.replace("obs_1", "state_0"), "cannot tell which of obs_0, state_0"),
         (CLEAN.replace("obs_1", "obs_0"), "obs_0"),
@@ -120,3 +126,29 @@ def test_step_numbers_reveal_reused_ids_and_missing_rows():
     steps = [0, 1, 2, 0, 1, 2, 7, 8]
     data = dualiq.load({"episode": [0] * 8, "step": steps, "state": np.arange(8.0)})
     assert data.lengths.tolist() == [3, 3, 2]
+
+
+def test_next_observations_are_matched_by_name(read):
+    data = read("state_x,state_v,state_v_next,state_x_next,action\n1,10,20,2,0.5\n")
+    assert (data.observations.tolist(), data.next_observations.tolist()) == ([[1, 10]], [[2, 20]])
+    data = read("obs_0,obs_1,next_obs_0,next_obs_1\n1,10,2,20\n", observations="obs_1,obs_0")
+    assert data.next_observations.tolist() == [[20, 2]]
+
+
+def test_flags_alone_divide_episodes_and_their_labels(read):
+    rows = ["0,1,0,0,Good", "1,2,1,1,good", "2,3,1,0,bad", "3,4,0,0,", "4,5,1,0,bad"]
+    data = read("\n".join(["step,obs,terminal,success,quality", *rows]))
+    assert data.lengths.tolist() == [2, 1, 2]
+    assert data.labels["success"].tolist() == [True, False, False]
+    assert data.labels["quality"].tolist() == ["good", "bad", "bad"]
+    assert read("is_first,obs\n1,1\n0,2\n1,3\n").lengths.tolist() == [2, 1]
+
+
+def test_vectors_may_have_decimal_commas(read):
+    assert read("obs;action\n[0,5 1,5];0,25\n").observations.tolist() == [[0.5, 1.5]]
+
+
+def test_frames_may_hold_dicts_matrices_and_unused_odds_and_ends():
+    cells = {"obs": [{"x": 1.0, "y": 2.0}] * 2, "action": [np.eye(2)] * 2, "note": ["a", 3]}
+    data = dualiq.load(pd.DataFrame(cells))
+    assert (list(data.layout.shapes), data.actions.shape) == (["obs/x", "obs/y"], (2, 4))

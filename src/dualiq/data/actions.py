@@ -19,8 +19,9 @@ def resolve_actions(
         discrete = False
     if discrete is None and log.action_space is not None:
         discrete = isinstance(log.action_space, Discrete)
-    if discrete is None:
-        discrete = actions.dtype.kind != "f" and actions.size == rows
+    if discrete is None and actions.dtype.kind != "f" and actions.size == rows:
+        note = "Actions are integers, read as discrete; discrete=false changes that."
+        return *_discrete(actions, None), [note]
     if discrete:
         return *_discrete(actions, log.action_space), []
     return _continuous(as_rows(actions), log.action_space, options)

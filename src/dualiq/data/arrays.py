@@ -11,6 +11,8 @@ from dualiq.errors import DualiqError
 
 def numeric(values: Any, name: str, rows: int | None = None) -> np.ndarray:
     """`values` in their own type, once they are known to be finite numbers with `rows` rows."""
+    if np.ma.is_masked(values):
+        raise DualiqError(f"{name} has masked values; fill or drop them.")
     try:
         array = np.asarray(values)
     except ValueError as error:

@@ -54,7 +54,7 @@ def assemble(log: Log, options: ReadOptions, name: str) -> Dataset:
         following = _flatten(log.next_observations, layout, "next_observations", rows)
         jumps = _jumps(observations, following)
     # In rows that mostly chain, a break in the chain is a reset that nothing flagged.
-    chained = log.episode_ids is None and log.timeouts is None and jumps.mean() < 0.5
+    chained = log.timeouts is None and jumps.mean() < 0.5
     terminals, timeouts, end_notes = resolve_ends(log, jumps & chained, options)
     last = terminals | timeouts
     source_ends = last if log.episode_ids is None else id_ends(log.episode_ids, rows)

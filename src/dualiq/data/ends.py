@@ -6,6 +6,7 @@ from dualiq.data.arrays import flags
 from dualiq.data.log import Log, ReadOptions
 from dualiq.errors import DualiqError
 
+_UNDIVIDED_NOTE = "Nothing marks where episodes end, so all rows count as one episode."
 _UNFLAGGED_NOTE = (
     "No flag says how episodes end, so all count as time-outs. "
     "With the option time_limit, those that end sooner count as terminated."
@@ -14,10 +15,18 @@ _UNFLAGGED_NOTE = (
 
 def id_ends(episode_ids: object, rows: int) -> np.ndarray:
     """A flag on the last row of each run of equal ids."""
-    ids = np.ravel(np.asarray(episode_ids))
+    try:
+        ids = np.ravel(np.asarray(episode_ids))
+    except ValueError as error:
+        raise DualiqError("episode_ids must be one value a row.") from error
     if len(ids) != rows:
         raise DualiqError(f"episode_ids has {len(ids):,} rows, where {rows:,} are expected.")
-    return np.append(ids[1:] != ids[:-1], True)
+    if (missing := ids != ids).any():
+        raise DualiqError(f"episode_ids holds NaN at row {missing.argmax()}.")
+    last = np.append(ids[1:] != ids[:-1], True)
+    if last.mean() > 0.5 and len(np.unique(ids[last])) < last.sum():
+        raise DualiqError("episode_ids are interleaved; keep each episode's rows together.")
+    return last
 
 
 def resolve_ends(
@@ -29,6 +38,8 @@ def resolve_ends(
     timeouts = flags(log.timeouts, "timeouts", rows)
     dones = flags(log.dones, "dones", rows)
     flagged = terminals | timeouts | dones
+    if options.ends == "timeout" and (timeouts.any() or log.episode_ids is not None):
+        flagged = timeouts  # the other flags may fire with no reset, and are not needed
     last = flagged | resets
     last[-1] = True
     if log.episode_ids is not None:
@@ -53,7 +64,7 @@ def resolve_ends(
         terminated = may_terminate & (options.ends == "terminal")
         notes.append(f"Episode ends are read as {options.ends}s, as asked.")
     elif log.terminals is not None:
-        terminated = terminals[ends]
+        terminated = terminals[ends] & (lengths != options.time_limit)
     elif log.dones is not None and log.timeouts is None and options.time_limit is None:
         limit = _time_limit(lengths)
         terminated = may_terminate & (lengths != limit)
@@ -62,7 +73,7 @@ def resolve_ends(
         terminated = may_terminate
     else:
         terminated = np.zeros(len(ends), bool)
-        notes += [_UNFLAGGED_NOTE] if unflagged else []
+        notes += [_UNFLAGGED_NOTE if len(ends) > 1 else _UNDIVIDED_NOTE] if unflagged else []
     terminals = np.zeros(rows, bool)
     terminals[ends[terminated]] = True
     return terminals, last & ~terminals, notes

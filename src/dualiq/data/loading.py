@@ -61,16 +61,13 @@ def _read_object(source: Any, options: ReadOptions) -> Log:
         return source
     if isinstance(source, list | tuple):
         return read_episodes(source)
-    if isinstance(source, Mapping) and "observations" in d4rl.present_fields(source):
+    if isinstance(source, Mapping) and {"observations", "obs"} & source.keys():
         return d4rl.from_mapping(source)
     if not (isinstance(source, Mapping) or hasattr(source, "__arrow_c_stream__")):
         raise DualiqError(f"cannot read data from a {type(source).__name__}.")
-    import pyarrow as pa
+    from dualiq.data.readers.frames import read_frame
 
-    from dualiq.data.readers.arrow import Columns
-    from dualiq.data.readers.table import read_columns
-
-    return read_columns(Columns.of_table(pa.table(source)), options, "table")
+    return read_frame(source, options)
 
 
 def _read_path(path: Path, options: ReadOptions) -> Log:
@@ -93,6 +90,8 @@ def _read_path(path: Path, options: ReadOptions) -> Log:
         return read_npz(path)
     if magic.startswith(b"\x80"):
         raise DualiqError("it is a pickle. Pickles can run code, so they are never read.")
+    if magic.startswith(b"\x1f\x8b"):
+        raise DualiqError("it is compressed with gzip; unpack it first.")
     return _read_table_file(path, magic, options)
 
 

@@ -55,4 +55,5 @@ class ReadOptions(BaseModel):
     terminal: Names | None = None
     timeout: Names | None = None
     done: Names | None = None
+    start: Names | None = None
     decimal: Literal[".", ","] | None = None

@@ -23,6 +23,12 @@ def write_minari(dataset: Dataset, folder: str | PathLike[str], **metadata: Any)
         raise DualiqError(f"Minari needs actions, and {dataset.name} has none.")
     if not np.isin(dataset.extra_rows, dataset.last_rows).all():
         raise DualiqError(f"Minari needs whole episodes, and {dataset.name}'s rows do not chain.")
+    for key in filter(None, dataset.layout.shapes):
+        inside = any(other.startswith(f"{key}/") for other in dataset.layout.shapes)
+        if inside or any(re.fullmatch(r"\.?|_index_\d+", part) for part in key.split("/")):
+            raise DualiqError(
+                f"Minari cannot hold the key {key!r}, where / means nesting; rename it."
+            )
     name = re.sub(r"[^\w-]|-v\d+$", "", Path(folder).name) or "data"
     with new_folder(Path(folder)) as scratch:
         write_json(

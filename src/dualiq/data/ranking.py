@@ -24,14 +24,13 @@ SCALES = (
 Groups = dict[str, np.ndarray]  # a mask over episodes for each level, best first
 
 
-def rank(
-    dataset: Dataset, by: str = "return", order: Sequence[Any] | None = None, levels: int = 3
-) -> list[Dataset]:
+def rank(dataset: Dataset, by: str = "return", order: Any = None, levels: int = 3) -> list[Dataset]:
     """Levels, best first, by `return`, `length` (shortest first), `success`, `mask` or a label.
 
     `levels` is the number of quantiles of return or length. `order` lists the masks or the
     label's values, best first; episodes with none of them are left out.
     """
+    order = split_commas(order)
     with about(dataset.name):
         if by in ("return", "length"):
             groups = _quantiles(dataset, by, levels)
@@ -64,7 +63,7 @@ def rank_as_written(datasets: Sequence[Dataset], rule: str | None) -> list[Datas
         if not detail.isdecimal():
             raise DualiqError(f"{by}= takes a number of levels, not {detail!r}.")
         return rank(datasets[0], by, levels=int(detail))
-    return rank(datasets[0], by, order=split_commas(detail) or None)
+    return rank(datasets[0], by, order=detail or None)
 
 
 def _quantiles(dataset: Dataset, by: str, levels: int) -> Groups:

@@ -43,7 +43,9 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
 def suspicions(dataset: Dataset) -> list[str]:
     standardiser, found = Standardiser.fit([dataset.observations]), []
     if len(constant := np.flatnonzero(standardiser.gain == 0)):
-        found.append(f"{len(constant)} observation columns never change: {_some(constant)}.")
+        found.append(
+            f"{len(constant)} observation columns never change in float32: {_some(constant)}."
+        )
     varies = True if dataset.actions is None else np.ptp(dataset.actions, axis=0) > 0
     if len(constant := np.flatnonzero(np.logical_not(varies))):
         found.append(f"{len(constant)} action columns never change: {_some(constant)}.")

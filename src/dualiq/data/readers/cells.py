@@ -12,8 +12,10 @@ import pyarrow.compute as pc
 from dualiq.errors import DualiqError
 
 NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)$"
+WHOLE = r"^-?\d{1,15}$"
 WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
-SMALL_CHOICE = 32  # whole numbers below this are taken to number an action
+SUMMARY = r"(?i)^((grand |sub)?totals?|sum|average|avg|mean|median|min|max|count|std)\b"
+TAIL = 20  # the rows in which to look for a summary
 
 Text: TypeAlias = pa.ChunkedArray
 
@@ -32,12 +34,13 @@ class Cells:
             for mark in ".,"
         }
         if marked[","] and marked["."]:
-            name = marked[","][0]
+            name = marked["."][0]
             raise self._error(
                 name,
                 scalars[name],
-                pc.match_substring(scalars[name], ","),
-                "but other numbers have a decimal point; remove any thousands separators",
+                pc.match_substring(scalars[name], "."),
+                f"but column {marked[','][0]!r} has commas in its numbers; use one decimal mark, "
+                "and no thousands separators",
             )
         mark = "," if marked[","] else "."
         # Where semicolons separate, a point may group thousands just as a comma may elsewhere.
@@ -57,15 +60,22 @@ class Cells:
         """Whole numbers stay integers. A cell such as `[0.1, 0.2]` is a vector."""
         if _is_list(text):
             inner = pc.utf8_trim(text.combine_chunks(), "[]() \n")
-            lists = pc.split_pattern_regex(inner, r"[,;\s]+")
+            # In `[0,5 1,5]` and `[0,5; 1,5]`, something other than the comma separates.
+            commas = _any(pc.match_substring_regex(inner, r"\d,\d+(;|\s+[-\d])|[;\s]-?\d+,\d"))
+            mark = (
+                ","
+                if commas or (decimal == "," and not _any(pc.match_substring(inner, ".")))
+                else "."
+            )
+            lists = pc.split_pattern_regex(inner, r"[;\s]+" if mark == "," else r"[,;\s]+")
             owners = pc.list_parent_indices(lists).to_numpy()
-            values = Cells(self.lines[owners]).numbers(name, lists.flatten(), ".")
+            values = Cells(self.lines[owners]).numbers(name, lists.flatten(), mark)
             return pa.ListArray.from_arrays(lists.offsets, values, mask=lists.is_null())
         if decimal == ",":
             if _any(points := pc.match_substring(text, ".")):
                 raise self._error(name, text, points, "but the decimal mark is a comma")
             text = pc.replace_substring(text, ",", ".")
-        if _all(pc.match_substring_regex(text, r"^-?\d{1,15}$")):
+        if _all(pc.match_substring_regex(text, WHOLE)):
             return text.cast(pa.int64())
         with suppress(pa.ArrowInvalid):
             return text.cast(pa.float64())
@@ -74,7 +84,8 @@ class Cells:
             spelled = pc.replace_substring_regex(spelled, f"^{word}$", digit)
         if _any(bad := pc.invert(pc.match_substring_regex(spelled, NUMBER))):
             raise self._error(name, text, bad, "which is not a number")
-        return spelled.cast(pa.float64())
+        whole = _all(pc.match_substring_regex(spelled, WHOLE))
+        return spelled.cast(pa.int64() if whole else pa.float64())
 
     def numbers_if_possible(self, name: str, text: Text, decimal: str) -> pa.Array | Text:
         try:
@@ -82,25 +93,16 @@ class Cells:
         except DualiqError:
             return text
 
-    def as_choices(self, name: str, actions: Text) -> Text:
-        """A spreadsheet saves 20.0 as 20, so only small integers are taken for choices."""
-        if not pa.types.is_integer(actions.type):
-            return actions
-        values = pc.unique(actions.drop_null()).to_numpy()
-        if len(values) > SMALL_CHOICE:
-            return actions.cast(pa.float64())
-        if (np.abs(values) >= SMALL_CHOICE).any():
-            raise DualiqError(
-                f"column {name!r} holds only {len(values)} whole numbers, which may be choices or "
-                "quantities. Say which with the option discrete=true or discrete=false."
-            )
-        return actions
-
-    def require_one_kind(self, name: str, ids: Text) -> None:
-        """A word among numbered episodes is a row of totals, or a second header."""
-        words = pc.invert(pc.match_substring_regex(ids, r"\d"))
-        if 0 < (pc.sum(words).as_py() or 0) <= max(1, len(ids) // 100):
-            raise self._error(name, ids, words, "unlike the other episodes' ids")
+    def refuse_strays(self, name: str, text: Text, separator: str, fields: int) -> None:
+        """Refuse a row of totals, and rows that an open quote has drawn into one cell."""
+        words = pc.match_substring_regex(text[-TAIL:], SUMMARY)
+        if _any(words) and _all(pc.match_substring_regex(text[:1], r"\d")):
+            tail = Cells(self.lines[-TAIL:])
+            raise tail._error(name, text[-TAIL:], words, "so that row is a summary; remove it")
+        if _any(pc.match_substring(text, "\n")):
+            row = rf"\n([^\n{separator}]*[{separator}]){{{min(fields - 1, 50)}}}"
+            if not _is_list(text) and _any(swallowed := pc.match_substring_regex(text, row)):
+                raise self._error(name, text, swallowed, "where a quote is left open")
 
     def _error(self, name: str, text: Text, where: Text, problem: str) -> DualiqError:
         row = pc.index(where, pa.scalar(True)).as_py()
@@ -117,4 +119,4 @@ def _all(flags: Text) -> bool:
 
 
 def _is_list(text: Text) -> bool:
-    return _any(pc.starts_with(text[:100], "["))
+    return _any(pc.match_substring_regex(text[:100], r"^(\[|\(.*, )"))

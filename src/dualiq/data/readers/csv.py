@@ -29,9 +29,12 @@ def read_csv(path: Path, options: ReadOptions) -> Log:
     roles = find_roles(names, options)
     columns, lines = _read_text(path, skipped, separator, names)
     cells = Cells(lines)
-    quantities = [name for role in roles.keys() - {"episode", *FLAGS} for name in roles[role]]
+    for name, text in columns.items():
+        cells.refuse_strays(name, text, separator, len(names))
+    flags = [name for role in roles.keys() & {"start", *FLAGS} for name in roles[role]]
+    ids = roles.get("episode", [])
+    quantities = [name for used in roles.values() for name in used if name not in flags + ids]
     decimal = options.decimal or cells.decimal_mark({n: columns[n] for n in quantities}, separator)
-    flags = [name for role in roles.keys() & FLAGS for name in roles[role]]
     for name in columns:
         if name in quantities:
             columns[name] = cells.numbers(name, columns[name], decimal)
@@ -39,10 +42,8 @@ def read_csv(path: Path, options: ReadOptions) -> Log:
             columns[name] = cells.numbers(name, columns[name], decimal).fill_null(0)
         elif re.fullmatch(SUCCESS, plain(name)):
             columns[name] = cells.numbers_if_possible(name, columns[name], decimal)
-    for name in roles.get("episode", ()):
-        cells.require_one_kind(name, columns[name])
-    if len(actions := roles.get("actions", [])) == 1 and options.discrete is None:
-        columns[actions[0]] = cells.as_choices(actions[0], columns[actions[0]])
+        elif name in ids:  # they stay text, since they can be too long for a number
+            columns[name] = pc.replace_substring_regex(columns[name], r"^(\d+)[.,]0+$", r"\1")
     table = Columns.of_table(pa.table(columns), place=cells.place)
     return read_columns(table, options, "CSV", roles)
 

@@ -11,7 +11,7 @@ from dualiq.errors import DualiqError, about, unknown
 
 PER_STEP = ("actions", "rewards", "terminals", "timeouts", "dones")
 FIELDS = ("observations", "next_observations", *PER_STEP, "terminated", "labels")
-ALIASES = {"terminations": "terminals", "truncations": "timeouts"}
+ALIASES = {"terminations": "terminals", "truncations": "timeouts", "truncated": "timeouts"}
 
 
 def read_episodes(episodes: Sequence[Mapping[str, Any]]) -> Log:
@@ -69,6 +69,10 @@ def _fields(episode: Mapping[str, Any]) -> dict[tuple[str, str], np.ndarray]:
     found = {}
     for given, value in episode.items():
         field = ALIASES.get(given, given)
+        if given == "terminated" and np.ndim(value) > 0:
+            field = "terminals"
+        if field in ("info", "infos") or (field == "timeouts" and np.ndim(value) == 0):
+            continue  # an episode that did not terminate counts as timed out anyway
         if field not in FIELDS:
             raise unknown("field", given, FIELDS)
         if field in PER_STEP and isinstance(value, Mapping):

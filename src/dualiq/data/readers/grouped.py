@@ -27,7 +27,9 @@ def observation_paths(
     """The paths of the usable observations under `name`, by key. Images are never read."""
     paths, unusable = {}, {}
     for path, leaf in group.leaves(name).items():
-        key = re.sub(r"_index_(\d+)", r"\1", path)  # Minari's names for a tuple's parts
+        key = re.sub(
+            r"(?<![^/])_index_(\d+)(?![^/])", r"\1", path
+        )  # Minari's names for a tuple's parts
         paths[key] = f"{name}/{path}".rstrip("/")
         if key in images or is_image(leaf.shape[1:]):
             unusable[key] = "an image"

@@ -49,7 +49,7 @@ def read_minari_hdf5(file: Hdf5, options: ReadOptions, metadata: dict[str, Any] 
         first, "observations", options, notes, _images(metadata)
     )
     paths["labels"] = {path: path for path in SUCCESS if path in first}
-    return _finish(read_fields(file, [(name, paths) for name in names]), metadata, notes)
+    return _finish(read_fields(file, [(name, paths) for name in names]), metadata, options, notes)
 
 
 def _read_arrow(folder: Path, options: ReadOptions, metadata: dict[str, Any]) -> Log:
@@ -72,10 +72,12 @@ def _read_arrow(folder: Path, options: ReadOptions, metadata: dict[str, Any]) ->
         }
         flags = {path: to_array(columns[path]) for path in SUCCESS if path in columns}
         episodes.append(episode | {"labels": flags})
-    return _finish(episodes, metadata, notes)
+    return _finish(episodes, metadata, options, notes)
 
 
-def _finish(episodes: list[Any], metadata: dict[str, Any], notes: list[str]) -> Log:
+def _finish(
+    episodes: list[Any], metadata: dict[str, Any], options: ReadOptions, notes: list[str]
+) -> Log:
     if (declared := metadata.get("total_episodes", 0)) > len(episodes):
         raise DualiqError(f"it declares {declared} episodes and holds {len(episodes)}.")
     for episode in episodes:
@@ -87,7 +89,7 @@ def _finish(episodes: list[Any], metadata: dict[str, Any], notes: list[str]) -> 
     if ours := metadata.get("dualiq"):
         require_format(ours["format"], 1, Path(METADATA_FILE))
         log.has_final[ours["without_last_observation"]] = False
-        keys = [key for key in ours["keys"] if key in log.observations]
+        keys = options.keys or ours["keys"]
         log.observations = {key: log.observations[key] for key in keys}
         log.final_observations = {key: log.final_observations[key][log.has_final] for key in keys}
         log.rewards = log.rewards if ours["has_rewards"] else None

@@ -10,7 +10,7 @@ from numpy.lib import format as npy
 
 from dualiq.data.limits import require_memory
 from dualiq.data.log import Log
-from dualiq.data.readers.d4rl import FORMAT_NOTE, from_mapping, present_fields
+from dualiq.data.readers.d4rl import describe, from_mapping, present_fields
 from dualiq.data.readers.imitation import from_trajectories
 from dualiq.errors import DualiqError
 
@@ -21,13 +21,15 @@ def read_npz(path: Path) -> Log:
         if {"obs", "acts", "indices"} <= set(names):
             wanted = [n for n in ("obs", "acts", "indices", "terminal", "rews") if n in names]
             return _imitation(_read(archive, wanted))
+        if "[Content_Types].xml" in names:
+            raise DualiqError("it is an Office file; save the sheet as CSV.")
         fields = present_fields(names)
         if "observations" not in fields:
             raise DualiqError(f"it has no observations, only: {', '.join(names[:20])}.")
         starts = ["episode_starts"] if "episode_starts" in names else []
         arrays = _read(archive, [*fields.values(), *starts])
     log = from_mapping(arrays)
-    log.notes = ["Format: stable-baselines." if starts else FORMAT_NOTE]
+    log.notes = describe(names, arrays, "stable-baselines" if starts else "D4RL")
     if starts:
         log.episode_ids = np.cumsum(arrays["episode_starts"] != 0)
     return log

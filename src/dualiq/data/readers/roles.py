@@ -11,20 +11,23 @@ from dualiq.errors import DualiqError, unknown
 _STATE = "state_features?|observations?|obs|states?"
 # Roles of several columns: a stem, alone or followed by a number or a name.
 _STEMS = {
-    "next_observations": rf"next_?(?:{_STATE})|(?:{_STATE})_next",
+    "next_observations": rf"next_?(?:{_STATE})|(?:{_STATE})(?:_.+)?_next",
     "observations": rf"{_STATE}|[os](?=_?\d+$)",
     "actions": r"actions?|acts?|a(?=_?\d+$)",
 }
+_COUNTER = "(_?(ids?|index|idx|number|num|no))?"
 _SINGLE = {
     "reward": r"(next_)?(rewards?|rews?)",
-    "episode": r"(episodes?|ep|trajectory|traj|demo)(_?(ids?|index|idx|number|num|no))?",
-    "step": r"(steps?|time_?step|frame|transition)(_?(id|index|idx|number|num|no))?",
+    "episode": rf"(episodes?|ep|trajectory|traj|demo|trial|rollout){_COUNTER}",
+    "step": rf"(steps?|time_?step|frame|transition){_COUNTER}",
     "terminal": r"(is_|next_)?(terminals?|terminated|terminations?)",
     "timeout": r"(is_|next_)?(time_?outs?|truncated|truncations?)",
     "done": r"(is_|next_)?dones?|is_last",
+    "start": r"episode_starts?|is_first",
 }
 SUCCESS = r"(is_|next_)?success"
-_NOT_AN_ACTION = r"(log_?)?(p|probs?|probability|probabilities)|logits?|mask|values?"
+_NOT_AN_ACTION = r"log_?p|(log_?)?(probs?|probability|probabilities)|logits?|mask|values?"
+_DOUBTFUL = r"(^|_)(prev|previous|last|id|time|timestamp|(log)?probs?)($|_)"
 ROLES = (*_STEMS, *_SINGLE)
 
 Roles = dict[str, list[str]]
@@ -57,6 +60,21 @@ def find_roles(names: Sequence[str], options: ReadOptions) -> Roles:
         if names.count(name) > 1 or used.count(name) > 1:
             raise DualiqError(f"column {name!r} appears twice, or has two roles.")
     return {role: columns for role, columns in roles.items() if columns}
+
+
+def next_twins(roles: Roles) -> list[str]:
+    """The next-observation columns in the order of the observations, matched by name."""
+
+    def tail(name: str) -> str:
+        return re.sub(rf"^({_STATE})_?", "", re.sub(r"^next_?|_next", "", plain(name), count=1))
+
+    twins = {tail(name): name for name in roles["next_observations"]}
+    if missing := [name for name in roles["observations"] if tail(name) not in twins]:
+        raise DualiqError(
+            f"column {missing[0]!r} has no next observation of its name; "
+            "list them, or none, with the option next_observations."
+        )
+    return [twins[tail(name)] for name in roles["observations"]]
 
 
 def header_likeness(names: Sequence[str], options: ReadOptions) -> int:
@@ -109,8 +127,10 @@ def _family(role: str, names: Sequence[str]) -> list[str]:
         match = re.fullmatch(rf"({_STEMS[role]})(?:_?(\d+)|_(.+))?", plain(name))
         if match and not (role == "actions" and re.fullmatch(_NOT_AN_ACTION, match[3] or "")):
             kinds[name] = (match[1], "numbered" if match[2] else "named" if match[3] else "bare")
+    stems = len({re.sub(r"_.+_next$", "_next", stem) for stem, _ in kinds.values()})
     repeated = [name for name, count in Counter(map(plain, kinds)).items() if count > 1]
-    if len(set(kinds.values())) > 1 or repeated:
+    doubtful = role == "actions" and any(re.search(_DOUBTFUL, plain(name)) for name in kinds)
+    if len({kind for _, kind in kinds.values()}) > 1 or stems > 1 or repeated or doubtful:
         raise _ambiguous(role, list(kinds))
     return _by_number(list(kinds)) if kinds and is_positional(list(kinds)) else list(kinds)
 
