@@ -1,0 +1,36 @@
+"""The documented examples run."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from dualiq.bench.planning import checked_methods
+from dualiq.bench.spec import read_spec
+from dualiq.methods.registry import methods
+from problems import python
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", [p for p in sorted(DOCS.glob("*.md")) if blocks(p, "python")], ids=lambda p: p.name)
+def test_python_examples_pass_their_own_assertions(page, tmp_path):
+    code = "\n".join(blocks(page, "python"))
+    assert "assert" in code
+    python(code, cwd=tmp_path)
+
+
+def test_the_bench_definition_is_valid(tmp_path):
+    (tmp_path / "bench.toml").write_text(blocks(DOCS / "bench.md", "toml")[0])
+    assert len(checked_methods(read_spec(tmp_path / "bench.toml"))) == 2
+
+
+def test_every_setting_of_every_method_is_documented():
+    pages = [DOCS / "methods.md", *DOCS.glob("methods/*.md")]
+    named = set(re.findall(r"`([\w-]+)", "".join(page.read_text() for page in pages)))
+    for name, method in methods().items():
+        assert not {name, *method.settings.model_fields} - named
