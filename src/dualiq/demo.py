@@ -20,7 +20,7 @@ TASK, SUITE = "Ant-v5", "noisy"
 PLOT_FILE = "demo.png"
 
 
-def run_demo(out: Path, seed: int, steps: int) -> dict[str, dict[str, float]]:
+def run_demo(out: Path, seed: int, steps: int | None) -> dict[str, dict[str, float]]:
     """The scores of the data and of the policies. `out` becomes the default method's run."""
     seeds = seed_list([seed])
     contenders = {

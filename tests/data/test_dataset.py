@@ -57,6 +57,12 @@ def test_one_done_flag_is_resolved_and_can_be_overridden(options, terminated):
     assert options or any("episodes of 6 steps timed out" in note for note in data.notes)
 
 
+@pytest.mark.parametrize(("longest", "terminated"), [(5, 2), (2, 0)])
+def test_without_flags_only_a_plain_time_limit_reveals_terminations(longest, terminated):
+    ids = np.repeat(np.arange(longest + 3), [3, 4, *[9] * longest, 2])
+    assert Dataset.from_arrays(ids, episode_ids=ids).terminals.sum() == terminated
+
+
 def test_a_time_limit_splits_unflagged_rows():
     data = Dataset.from_arrays(STATES, terminals=[1, 0, 0, 0, 0, 0], time_limit=2)
     assert data.lengths.tolist() == [1, 2, 2, 1]

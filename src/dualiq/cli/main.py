@@ -42,7 +42,7 @@ def _read(sources: list[str], read: list[str] | None, rule: str | None) -> list[
 def demo(
     out: Annotated[Path, Option(help="The run folder.")] = Path("runs/demo"),
     seed: Annotated[int, Option(help="For the data and for training.")] = 1,
-    steps: Annotated[int, Option(help="Updates for each policy.")] = 10_000,
+    steps: Steps = None,
 ) -> None:
     """Collect ranked data, then compare plain cloning with the default method."""
     print("Collecting ranked demonstrations, then training three policies...", flush=True)

@@ -6,6 +6,8 @@ from dualiq.data.arrays import flags
 from dualiq.data.log import Log, ReadOptions
 from dualiq.errors import DualiqError
 
+PLAIN_LIMIT = 5  # so many episodes of exactly the greatest length are no coincidence
+_ONE_FLAG = "One flag marks terminations and time-outs alike"
 _UNDIVIDED_NOTE = "Nothing marks where episodes end, so all rows count as one episode."
 _UNFLAGGED_NOTE = (
     "No flag says how episodes end, so all count as time-outs. "
@@ -68,9 +70,13 @@ def resolve_ends(
     elif log.dones is not None and log.timeouts is None and options.time_limit is None:
         limit = _time_limit(lengths)
         terminated = may_terminate & (lengths != limit)
-        notes += [_done_note(limit, int(terminated.sum()), len(ends))] if dones.any() else []
+        notes += [_guess_note(_ONE_FLAG, limit, terminated)] if dones.any() else []
     elif log.dones is not None or options.time_limit:
         terminated = may_terminate
+    elif unflagged and PLAIN_LIMIT <= (lengths == lengths.max()).sum() < len(ends) - 1:
+        terminated = lengths < lengths.max()
+        terminated[-1] = False  # the recording may just have stopped
+        notes.append(_guess_note("No flag says how episodes end", lengths.max(), terminated))
     else:
         terminated = np.zeros(len(ends), bool)
         notes += [_UNFLAGGED_NOTE if len(ends) > 1 else _UNDIVIDED_NOTE] if unflagged else []
@@ -85,9 +91,9 @@ def _time_limit(lengths: np.ndarray) -> int | None:
     return longest if len(lengths) == 1 or (lengths == longest).sum() > 1 else None
 
 
-def _done_note(limit: int | None, terminated: int, episodes: int) -> str:
+def _guess_note(why: str, limit: int | None, terminated: np.ndarray) -> str:
     reason = f"episodes of {limit} steps timed out" if limit else "no time limit shows"
     return (
-        f"One flag marks terminations and time-outs alike. Going by lengths, {reason}: "
-        f"{terminated:,} of {episodes:,} terminated. The options ends and time_limit override this."
+        f"{why}. Going by lengths, {reason}: {terminated.sum():,} of {len(terminated):,} "
+        "terminated. The options ends and time_limit override this."
     )
