@@ -1,6 +1,6 @@
 """Weighted cloning: the actor that most methods share."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import jax.numpy as jnp
 import numpy as np
@@ -34,6 +34,9 @@ class CloningSettings(Settings):
     cosine: bool = True
     final_phase: Share = 0.2
     final_weight: PositiveFloat = 0.02
+
+    # Cross-entropy memorises noisy choices much more readily than squared error does.
+    if_discrete: ClassVar[dict[str, Any]] = {"actor_decay": 1.0}
 
 
 def new_actor(rng: np.random.Generator, settings: CloningSettings, shapes: Shapes) -> MLP:

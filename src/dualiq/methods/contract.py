@@ -38,6 +38,8 @@ class Settings(BaseModel):
 
     # Values of a `preset` field, and the defaults that each replaces.
     presets: ClassVar[dict[str, dict[str, Any]]] = {}
+    # Defaults that differ for discrete actions.
+    if_discrete: ClassVar[dict[str, Any]] = {}
 
     @model_validator(mode="before")
     @classmethod

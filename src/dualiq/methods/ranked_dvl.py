@@ -1,5 +1,7 @@
 """Ranked dual-V: SubIQ's reference reward, in-sample value learning, and weighted cloning."""
 
+from typing import Any, ClassVar
+
 import jax.numpy as jnp
 from jaxtyping import Array
 
@@ -20,6 +22,8 @@ DELAY_COST = 0.1  # per step, where the aim is to terminate
 
 class RankedDVLSettings(InSampleSettings, ReferenceSettings):
     rank_share: Share = 0.33
+
+    if_discrete: ClassVar[dict[str, Any]] = InSampleSettings.if_discrete | {"sharpness": 3.0}
 
 
 def stages(settings: RankedDVLSettings, shapes: Shapes) -> list[Stage]:

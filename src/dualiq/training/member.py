@@ -51,6 +51,9 @@ class Recipe:
             isinstance(steps, int | np.integer) and 1 <= steps <= MAX_STEPS
         ):
             raise DualiqError(f"steps must be a whole number from 1 to {MAX_STEPS:,}, not {steps}.")
+        if isinstance(levels.action_space, Discrete):
+            unset = given.if_discrete.keys() - given.model_fields_set
+            given = given.model_copy(update={name: given.if_discrete[name] for name in unset})
         resolved, notes = given.resolved(levels)
         return Recipe(method, resolved, levels, int(steps or method.steps), tuple(notes))
 
