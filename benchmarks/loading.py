@@ -18,7 +18,7 @@ from updates import synthetic
 import dualiq
 
 MEASURE = """
-import sys, time, dualiq
+import sys, time, dualiq.data.loading
 path, train = sys.argv[1:]
 began = time.perf_counter()
 data = dualiq.load(path)

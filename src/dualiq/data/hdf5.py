@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import h5py
 import numpy as np
 
-from dualiq.data.limits import require_memory
+from dualiq.data.limits import free_memory, require_memory
 from dualiq.data.spaces import MAX_NESTING
 from dualiq.errors import DualiqError
 
@@ -21,23 +21,23 @@ class Hdf5:
     """A file or one of its groups. It uses h5py's low-level calls, which cost far less."""
 
     def __init__(self, group: h5py.h5g.GroupID, path: str = "") -> None:
-        self._group = group
+        self.id = group
         self._path = path
 
     def names(self) -> list[str]:
         names: list[bytes] = []
-        self._group.links.iterate(names.append)
+        self.id.links.iterate(names.append)
         return [name.decode() for name in names]
 
     def __contains__(self, name: Any) -> bool:
         parent, _, child = name.partition("/")
         if child:
             return self.is_group(parent) and child in self.group(parent)
-        return self._group.links.exists(name.encode())
+        return self.id.links.exists(name.encode())
 
     @property
     def attributes(self) -> h5py.AttributeManager:
-        return h5py.Group(self._group).attrs
+        return h5py.Group(self.id).attrs
 
     def is_group(self, name: str) -> bool:
         return name in self and isinstance(self._open(name), h5py.h5g.GroupID)
@@ -82,9 +82,9 @@ class Hdf5:
         if name not in self:
             raise DualiqError(f"{self._path}{name} is missing.")
         # A soft link's path may pass through an external one.
-        if self._group.links.get_info(name.encode()).type != h5py.h5l.TYPE_HARD:
+        if self.id.links.get_info(name.encode()).type != h5py.h5l.TYPE_HARD:
             raise DualiqError(f"{self._path}{name} is a link, and links are not followed.")
-        return h5py.h5o.open(self._group, name.encode())
+        return h5py.h5o.open(self.id, name.encode())
 
 
 @contextmanager
@@ -102,12 +102,15 @@ def read_groups(
         group = parent.group(name) if name else parent
         return {key: group.dataset(path) for key, path in paths.items()}
 
+    # Sizing everything first takes a second pass. A file that fits in memory is spared it for as
+    # long as it declares little more than it stores.
+    stored = 2 * h5py.h5i.get_file_id(parent.id).get_filesize()
+    unchecked = max(UNCHECKED_BYTES, stored if stored < free_memory() else 0)
     results, seen, checked = [], 0, False
     for number, request in enumerate(requests):
         datasets = opened(*request)
         seen += _declared_bytes(datasets.values())
-        # Sizing the whole file takes a second pass, which small files are spared.
-        if seen > UNCHECKED_BYTES and not checked:
+        if seen > unchecked and not checked:
             sizes = (_declared_bytes(opened(*later).values()) for later in requests[number:])
             require_memory(sum(sizes), "the data that it declares")
             checked = True

@@ -12,10 +12,13 @@ MAX_LEVELS = 32
 BLOCK_VALUES = 2**20  # work on this many values at a time, to keep temporaries small
 
 
+def free_memory() -> int:
+    return psutil.virtual_memory().available
+
+
 def require_memory(size: float, what: str) -> None:
     """Refuse `size` bytes, before they are allocated, if they cannot fit."""
-    available = psutil.virtual_memory().available
-    if size > available:
+    if size > (available := free_memory()):
         raise DualiqError(
             f"{what} needs {size / 1e9:,.1f} GB of memory, and {available / 1e9:,.1f} GB is free."
         )

@@ -8,8 +8,8 @@ from typing import Any
 
 import jax
 import loky
-import psutil
 
+from dualiq.data.limits import free_memory
 from dualiq.training.member import Member
 
 MAX_POPULATION = 256
@@ -27,7 +27,7 @@ class Hardware:
     def detect(threads: int | None = None) -> "Hardware":
         devices = jax.local_devices()
         stats = devices[0].memory_stats() or {}
-        memory = stats.get("bytes_limit", psutil.virtual_memory().available // len(devices))
+        memory = stats.get("bytes_limit", free_memory() // len(devices))
         vectorise = len(devices) > 1 or devices[0].platform != "cpu"
         threads = threads or (ACCELERATOR_THREADS if vectorise else loky.cpu_count())
         return Hardware(vectorise, threads, memory // threads, len(devices))
