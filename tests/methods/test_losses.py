@@ -240,6 +240,20 @@ def test_sqil_and_the_sampled_terms_of_continuous_actions():
     )
 
 
+def test_no_loss_leaks_into_another_network():
+    def moments(case, network, batch=BATCH):
+        state, _ = jax.jit(case.stages["policy"].update)(case.states["policy"], batch, case.step)
+        return np.concatenate(
+            [leaf.ravel() for leaf in jax.tree.leaves(state.moments[network])[1:]]
+        )
+
+    in_sample, paid = Case("iql", reward_scale=1), BATCH._replace(rewards=BATCH.rewards + 5)
+    np.testing.assert_array_equal(moments(in_sample, "v"), moments(in_sample, "v", paid))
+    idle = Case("subiq", matching=0, regulariser=0, conservatism=0, critic_l2=0)
+    assert not moments(idle, "q").any()
+    np.testing.assert_allclose(moments(idle, "actor"), moments(Case("subiq"), "actor"), rtol=1e-4)
+
+
 def test_demodice():
     case = Case("demodice", alpha=0.5, value_penalty=0.3, discriminator_penalty=0.1)
     classifier, v = case.nets["discriminator"], case.nets["v"]
@@ -262,7 +276,10 @@ def test_demodice():
         value_loss=0.01 * mlp(v, OTHER.observations).mean()
         + dual
         + 0.3 * (slope(v, S) ** 2).mean(),
-        actor_loss=cloning(mlp(case.nets["actor"], S), softmax(residual / 1.5)),
+        actor_loss=cloning(
+            mlp(case.nets["actor"], S),
+            softmax(np.where(USABLE, residual, residual[USABLE].mean()) / 1.5),
+        ),
     )
 
 

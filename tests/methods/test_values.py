@@ -10,7 +10,7 @@ from dualiq.methods.bc import BC
 from dualiq.methods.iql import IQL
 from dualiq.methods.ranked_dvl import RANKED_DVL
 from dualiq.methods.subiq import SUBIQ
-from problems import from_units, homing, homing_expert, homing_levels, small
+from problems import CELLS, corridor_levels, from_units, homing, homing_expert, homing_levels, small
 
 
 @pytest.mark.parametrize(("end", "expected"), [("timeouts", 10), ("terminals", 1)])
@@ -66,3 +66,27 @@ def test_termination_takes_its_meaning_from_the_expert(best, rest, meaning):
     levels = Levels([episodes(*best), episodes(*rest)])
     assert RANKED_DVL.settings().resolved(levels)[0].termination == meaning
     assert RANKED_DVL.settings(termination="success").resolved(levels)[0].termination == "success"
+
+
+@pytest.mark.parametrize("preset", ["paper", "released"])
+def test_subiqs_published_presets_learn_the_ranking(preset, tmp_path):
+    levels, brief = homing_levels(), {"segment": 5, "reference_rate": 3e-3, "recovery_steps": 1}
+    settings = small(SUBIQ, preset=preset, sampled_actions=2, **brief)
+    run = dualiq.train(levels, tmp_path, method="subiq", steps=100, settings=settings)
+    reference = dualiq.load_reward(run, "reference")
+    best, worst = (reference(level.observations, level.actions).mean() for level in levels)
+    assert 1 > best > worst + 0.02 > 0
+
+
+def test_without_conservatism_the_recovered_reward_prefers_the_experts_action(tmp_path):
+    settings = small(SUBIQ, conservatism=0, critic_rate=3e-3, polyak=0.1)
+    run = dualiq.train(corridor_levels(), tmp_path, method="subiq", steps=1_500, settings=settings)
+    reward, states = dualiq.load_reward(run, "recovered"), CELLS[:, None]
+    assert (reward(states, -np.sign(CELLS)) > reward(states, np.sign(CELLS))).all()
+    with pytest.raises(dualiq.DualiqError, match="not one of"):
+        reward([1.0], 7)
+
+
+def test_subiq_refuses_a_scale_at_which_finishing_does_not_pay():
+    with pytest.raises(dualiq.DualiqError, match="value_cap above 900"):
+        SUBIQ.settings(discount=0.999).resolved(Levels(corridor_levels()))

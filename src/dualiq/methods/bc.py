@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any, ClassVar, Literal, Self
 
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array
 
 from dualiq.data.levels import Levels
@@ -43,11 +42,14 @@ class BCSettings(CloningSettings):
 class WeightedBCSettings(BCSettings):
     final_phase: Share = 0.0
 
+    presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "plain": BCSettings.presets["plain"] | {"source": "equal"}
+    }
+
     def resolved(self, levels: Levels) -> tuple[Self, list[str]]:
-        """By default the SubIQ paper's 0.7, 0.5 and 0.3, spread over any number of levels."""
-        spread = tuple(np.linspace(0.7, 0.3, len(levels)).round(6).tolist())
         super().resolved(levels)
-        return self.model_copy(update={"level_weights": self.level_weights or spread}), []
+        weights = self.level_weights or (*[1.0] * (len(levels) - 1), 0.3)
+        return self.model_copy(update={"level_weights": weights}), []
 
 
 def stages(settings: BCSettings, shapes: Shapes) -> list[Stage]:

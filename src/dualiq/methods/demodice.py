@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
-from dualiq.duality.bellman import discounted_next_value
+from dualiq.duality.bellman import discounted_next_value, masked_mean
 from dualiq.duality.dual_v import kl_dual_value
 from dualiq.duality.in_sample import advantage_weights
 from dualiq.methods.cloning import (
@@ -46,7 +46,7 @@ class DemoDICESettings(CloningSettings):
     critic_hidden: Widths = (128, 128)
     critic_rate: PositiveFloat = 3e-4
     discount: OpenShare = 0.99
-    alpha: NonNegativeFloat = 0.0
+    alpha: NonNegativeFloat = 1.0
     discriminator_penalty: NonNegativeFloat = 0.1
     value_penalty: NonNegativeFloat = 1e-4
 
@@ -96,7 +96,8 @@ def stages(settings: DemoDICESettings, shapes: Shapes) -> list[Stage]:
             )
             + settings.value_penalty * jnp.square(slopes(value, batch.observations)).mean()
         )
-        weights = advantage_weights(residual, 1 / temperature, jnp.inf)
+        known = jnp.where(batch.has_backup, residual, masked_mean(residual, batch.has_backup))
+        weights = advantage_weights(known, 1 / temperature, jnp.inf)
         outputs = actor_outputs(nets["actor"], batch, step, settings)
         actor_loss = weighted_cloning(outputs, weights, batch, step, settings, shapes)
         return value_loss + actor_loss, {"value_loss": value_loss, "actor_loss": actor_loss}

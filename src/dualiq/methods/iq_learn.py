@@ -13,7 +13,7 @@ from dualiq.networks.shapes import Shapes
 
 
 class IQLearnSettings(RecoverySettings):
-    source: Literal["best", "equal", "pooled"] = "equal"
+    source: Literal["best", "equal", "pooled"] = "best"
     alpha: PositiveFloat = 0.5
     conservatism: NonNegativeFloat = 1.0
 

@@ -9,6 +9,7 @@ from dualiq.methods.cloning import trained_actor
 from dualiq.methods.contract import Batch, Draw, Method, Needs, Share, Stage, Step
 from dualiq.methods.in_sample import InSampleSettings, in_sample_stage
 from dualiq.methods.reference import (
+    DELAY_COST,
     ReferenceSettings,
     reference_reward,
     reference_score,
@@ -17,7 +18,6 @@ from dualiq.methods.reference import (
 from dualiq.networks.shapes import Shapes
 
 WORST_COST = 0.5  # per step, in the worst level
-DELAY_COST = 0.1  # per step, where the aim is to terminate
 
 
 class RankedDVLSettings(InSampleSettings, ReferenceSettings):

@@ -13,6 +13,8 @@ from dualiq.methods.descent import Adam, Networks, descent
 from dualiq.networks.mlp import MLP
 from dualiq.networks.shapes import Shapes, noise
 
+DELAY_COST = 0.1  # per step where the aim is to terminate, so that even the expert hurries
+
 
 class ReferenceSettings(Settings):
     reference_steps: PositiveInt = 2_000

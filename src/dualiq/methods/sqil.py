@@ -11,7 +11,7 @@ from dualiq.networks.shapes import Shapes
 
 
 class SQILSettings(SoftQSettings):
-    source: Literal["best", "equal"] = "equal"
+    source: Literal["best", "equal"] = "best"
 
 
 def stages(settings: SQILSettings, shapes: Shapes) -> list[Stage]:

@@ -14,11 +14,13 @@ from pydantic import NonNegativeFloat, PositiveFloat
 from dualiq.data.levels import Levels
 from dualiq.duality import inverse_q
 from dualiq.duality.ranking import bradley_terry_loss, exponential_ranking_loss
+from dualiq.errors import DualiqError
 from dualiq.methods.cloning import PLAIN_ACTOR
 from dualiq.methods.contract import Batch, Draw, Method, Needs, Results, Size, Stage, Step
 from dualiq.methods.level_weights import LevelWeights, require_one_per_level
 from dualiq.methods.recovery import RecoverySettings, recovered_reward, recovery_stage
 from dualiq.methods.reference import (
+    DELAY_COST,
     ReferenceSettings,
     reference_reward,
     reference_score,
@@ -54,7 +56,7 @@ class SubIQSettings(RecoverySettings, SoftQSettings, ReferenceSettings):
     segment: Size = 8
     segments: Size = 48
     smoothness: NonNegativeFloat = 5.0
-    reward_floor: float = 0.4
+    reward_floor: NonNegativeFloat = 0.4
     reward_span: PositiveFloat = 0.6
     initial_value: float = 100.0
     cloning: NonNegativeFloat = 25.0
@@ -72,7 +74,16 @@ class SubIQSettings(RecoverySettings, SoftQSettings, ReferenceSettings):
 
     def resolved(self, levels: Levels) -> tuple[Self, list[str]]:
         require_one_per_level(self.level_weights, levels)
-        return super().resolved(levels)
+        settings, notes = super().resolved(levels)
+        if self.objective == "bound":  # it holds Q near r̄, out of reach of a softplus above 100
+            return settings.model_copy(update={"initial_value": 0.0}), notes
+        best = max([self.reward_floor - DELAY_COST + self.reward_span, *self.level_weights])
+        if settings.termination == "success" and best > self.value_cap * (1 - self.discount):
+            raise DualiqError(
+                "dawdling would pay more than finishing: raise value_cap above "
+                f"{best / (1 - self.discount):g}, and initial_value with it."
+            )
+        return settings, notes
 
 
 class SQRFSettings(SubIQSettings):
@@ -101,8 +112,7 @@ def critic_loss(settings: SubIQSettings, values: Values, reference: Array, weigh
 
 def stages(settings: SubIQSettings, shapes: Shapes) -> list[Stage]:
     succeeds = settings.termination == "success"
-    # Even the expert's steps must pay less than finishing does.
-    floor = settings.reward_floor - (0.1 if succeeds else 0.0)
+    floor = jnp.maximum(settings.reward_floor - (DELAY_COST if succeeds else 0.0), 0)
     terminal_value = settings.value_cap if succeeds else 0.0
 
     def ranking(scores: Array, batch: Batch) -> Array:

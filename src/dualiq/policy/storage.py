@@ -35,9 +35,9 @@ def load_policy(path: str | PathLike[str], seed: int | None = None) -> Policy:
 
 
 def load_reward(
-    path: str | PathLike[str], kind: str = "recovered", seed: int | None = None
+    path: str | PathLike[str], kind: str = "reference", seed: int | None = None
 ) -> Reward:
-    """Load the reward `recovered` from a run's critics, or its `reference` reward."""
+    """Load a run's `reference` reward, or the one `recovered` from its critics."""
     if kind not in REWARDS:
         raise unknown("kind of reward", kind, REWARDS)
     return _load(REWARDS[kind], _find(Path(path), seed, reward_file(kind), f"{kind} reward"))
