@@ -36,7 +36,7 @@ class CloningSettings(Settings):
     final_weight: PositiveFloat = 0.02
 
     # Cross-entropy memorises noisy choices much more readily than squared error does.
-    if_discrete: ClassVar[dict[str, Any]] = {"actor_decay": 1.0}
+    if_discrete: ClassVar[dict[str, Any]] = {"dropout": 0.4}
 
 
 def new_actor(rng: np.random.Generator, settings: CloningSettings, shapes: Shapes) -> MLP:

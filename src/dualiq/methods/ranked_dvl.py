@@ -1,7 +1,5 @@
 """Ranked dual-V: SubIQ's reference reward, in-sample value learning, and weighted cloning."""
 
-from typing import Any, ClassVar
-
 import jax.numpy as jnp
 from jaxtyping import Array
 
@@ -22,8 +20,6 @@ WORST_COST = 0.5  # per step, in the worst level
 
 class RankedDVLSettings(InSampleSettings, ReferenceSettings):
     rank_share: Share = 0.33
-
-    if_discrete: ClassVar[dict[str, Any]] = InSampleSettings.if_discrete | {"sharpness": 3.0}
 
 
 def stages(settings: RankedDVLSettings, shapes: Shapes) -> list[Stage]:
