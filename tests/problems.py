@@ -85,6 +85,7 @@ def corridor_levels():
 def small(method, **more):
     """Settings that make a method quick, for those of them that it has."""
     sizes = {"batch_size": 64, "reference_steps": 300, "embedding_steps": 1_000}
+    sizes |= {"critic_steps": 1_000, "width": 32, "blocks": 1, "context": 3, "top": 0.6}
     fields = method.settings.model_fields
     hidden = {name: (32, 32) for name in fields if name.endswith("_hidden")}
     return {name: value for name, value in sizes.items() if name in fields} | hidden | more

@@ -8,7 +8,7 @@ from dualiq.errors import DualiqError
 from dualiq.methods.bc import BC
 from dualiq.methods.ranked_dvl import RANKED_DVL
 from dualiq.report.plots import plot_scores
-from dualiq.sim.collection import collect_levels
+from dualiq.sim.collection import collect_plan
 from dualiq.sim.evaluation import Trial
 from dualiq.sim.suites import normalised_score, suite_levels
 from dualiq.sim.workers import simulator_pool
@@ -29,7 +29,7 @@ def run_demo(out: Path, seed: int, steps: int | None) -> dict[str, dict[str, flo
         "cloning, all data pooled": (BC, {"preset": "plain"}, out / "bc-pooled"),
     }
     with locked(out, RUN_FILE), simulator_pool() as simulators:
-        levels = Levels(collect_levels(suite_levels(TASK, SUITE), seed, simulators))
+        levels = Levels(collect_plan(suite_levels(TASK, SUITE), seed, simulators))
         members = [
             member
             for method, settings, folder in contenders.values()

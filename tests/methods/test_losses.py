@@ -70,6 +70,9 @@ class Case:
         plain = {"activation": "relu", "dropout": 0, "reference_jitter": 0, "batch_size": ROWS}
         plain |= {field: (5,) for field in fields if field.endswith("_hidden")}
         settings = method.settings(**{k: v for k, v in plain.items() if k in fields} | chosen)
+        # Stand-ins for what the data would decide.
+        decided = {"reward_scale": 1.0, "initial_value": 0.0, "cloning": 25.0, "expert_weight": 2.0}
+        settings = settings.decided(**{k: v for k, v in decided.items() if k in fields})
         self.stages = {s.name: s for s in method.stages(settings, Shapes(3, 2, discrete, 3))}
         self.states, self.earlier, self.nets, rng = {}, {}, {}, np.random.default_rng(0)
         for stage in self.stages.values():

@@ -7,7 +7,7 @@ import dualiq
 from dualiq import Dataset
 from dualiq.data.levels import Levels
 from dualiq.methods.bc import BC
-from dualiq.methods.iql import IQL
+from dualiq.methods.f_dvl import IQL
 from dualiq.methods.ranked_dvl import RANKED_DVL
 from dualiq.methods.subiq import SUBIQ
 from problems import CELLS, corridor_levels, from_units, homing, homing_expert, homing_levels, small
@@ -21,7 +21,13 @@ def test_time_outs_bootstrap_and_terminals_do_not(end, expected, tmp_path):
         states, states, next_observations=states, rewards=np.ones(50), **flags
     )
     settings = small(
-        IQL, discount=0.9, polyak=0.2, critic_rate=0.003, critic_decay=0, layer_norm=False
+        IQL,
+        initial_value=0,
+        discount=0.9,
+        polyak=0.2,
+        critic_rate=0.003,
+        critic_decay=0,
+        layer_norm=False,
     )
     run = dualiq.train(data, tmp_path, method="iql", steps=1_500, settings=settings)
     assert run.metrics()[-1]["metrics"]["q"] == pytest.approx(expected, rel=0.05)

@@ -9,7 +9,7 @@ import numpy as np
 from dualiq.errors import DualiqError
 from dualiq.policy.models import Policy
 from dualiq.policy.storage import load_policy
-from dualiq.sim.evaluation import checked_trial
+from dualiq.sim.evaluation import Trial, checked_trial
 from dualiq.sim.workers import simulator_pool
 from dualiq.training.folder import RUN_FILE, Run
 
@@ -30,7 +30,9 @@ def evaluate(
     policies, others = _policies(run, seed)
     first = next(iter(policies.values()))
     with simulator_pool() as pool:
-        trial = checked_trial(pool, env, first.layout, first.action_space, episodes, max_steps)
+        trial = checked_trial(
+            pool, Trial(env, episodes, max_steps), first.layout, first.action_space
+        )
         results = {seed: trial.run(pool, policy) for seed, policy in policies.items()}
     overall = dict(next(iter(results.values())))
     for key in ("mean_return", "score", "success_rate", "mean_length"):

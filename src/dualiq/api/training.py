@@ -10,7 +10,7 @@ from dualiq.data.loading import load
 from dualiq.errors import DualiqError
 from dualiq.methods.contract import Method
 from dualiq.methods.registry import choose_method, find_method
-from dualiq.sim.evaluation import checked_trial, describe
+from dualiq.sim.evaluation import Trial, checked_trial, describe
 from dualiq.sim.workers import simulator_pool
 from dualiq.training.execution import Outcome, enrol, train_and_evaluate
 from dualiq.training.folder import RUN_FILE, Run, locked
@@ -47,14 +47,14 @@ def train(
     levels = Levels([load(source) for source in sources])
     reason = "as asked"
     if chosen is None:
-        chosen, reason = choose_method(levels)
+        chosen, reason = choose_method(levels, unranked is not None)
     recipe = Recipe.checked(chosen, settings or {}, levels, steps)
 
     with simulator_pool() as simulators:
         trial = None
         if env is not None:
             trial = checked_trial(
-                simulators, env, levels.layout, levels.action_space, episodes, max_steps
+                simulators, Trial(env, episodes, max_steps), levels.layout, levels.action_space
             )
         with locked(Path(out), RUN_FILE):
             members = enrol(recipe, seeds, Path(out), CURVE_POINTS if trial else 0)

@@ -8,15 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dualiq.bench.spec import BenchSpec, MethodSpec, TaskSpec
-from dualiq.data.levels import Levels
-from dualiq.data.loading import load
-from dualiq.data.ranking import rank_as_written
+from dualiq.bench.tasks import prepare_task
 from dualiq.data.validation import validate
 from dualiq.errors import DualiqError, about
 from dualiq.methods.registry import find_method
-from dualiq.sim.collection import collect_levels
-from dualiq.sim.evaluation import Trial, checked_trial
-from dualiq.sim.suites import find_task, suite_levels
+from dualiq.sim.evaluation import Trial
 from dualiq.training.execution import enrol
 from dualiq.training.member import Member, Recipe
 
@@ -44,53 +40,44 @@ def checked_methods(spec: BenchSpec) -> list[MethodSpec]:
 
 
 def plan_jobs(
-    tasks: Sequence[TaskSpec],
+    spec: BenchSpec,
     methods: Sequence[MethodSpec],
     seeds: Sequence[int],
     curve: int,
     out: Path,
     simulators: Executor,
-) -> list[Job]:
-    """Each seed of a built-in suite draws its own data."""
+) -> tuple[list[Job], dict[str, str]]:
+    """The jobs, and why each skipped task is. Each seed of a built-in suite draws its own data."""
     threads = ThreadPoolExecutor(COLLECTING_THREADS)
+    prepared, skipped = {}, {}
     try:
         draws = {
-            (task.name, seed): threads.submit(_prepare, task, seed, simulators)
-            for task in tasks
+            (task.name, seed): threads.submit(prepare_task, task, seed, simulators)
+            for task in spec.tasks
             for seed in (seeds if task.suite else seeds[:1])
         }
-        prepared = {key: draw.result() for key, draw in draws.items()}
+        for (name, seed), draw in draws.items():
+            try:
+                prepared[name, seed] = draw.result()
+            except DualiqError as error:
+                if not spec.skip_unavailable:
+                    raise
+                skipped[name] = str(error).removeprefix(f"{name}: ")
     finally:
         threads.shutdown(wait=False, cancel_futures=True)
 
     jobs = []
-    for task in tasks:
-        for entry in methods:
+    for task in spec.tasks:
+        for entry in [] if task.name in skipped else methods:
             method = find_method(entry.method or entry.name)
             for seed in seeds:
-                levels, trial = prepared[task.name, seed if task.suite else seeds[0]]
+                resolved, levels, trial = prepared[task.name, seed if task.suite else seeds[0]]
                 with about(f"{entry.name} on {task.name}"):
                     recipe = Recipe.checked(method, entry.settings, levels, entry.steps)
                 run = out / "runs" / _folder_name(task.name) / _folder_name(entry.name) / str(seed)
                 (member,) = enrol(recipe, [seed], run, curve if trial else 0)
-                jobs.append(Job(task, entry.name, member, trial))
-    return jobs
-
-
-def _prepare(task: TaskSpec, seed: int, simulators: Executor) -> tuple[Levels, Trial | None]:
-    with about(task.name):
-        env = task.env
-        if task.suite:
-            env = find_task(env or task.name)
-            wanted = suite_levels(env, task.suite, task.sizes, task.sigmas)
-            levels = Levels(collect_levels(wanted, seed, simulators))
-        else:
-            datasets = [load(source, **task.read) for source in task.data]
-            levels = Levels(rank_as_written(datasets, task.rank_by))
-        if env is None:
-            return levels, None
-        spaces = (levels.layout, levels.action_space)
-        return levels, checked_trial(simulators, env, *spaces, task.episodes, task.max_steps)
+                jobs.append(Job(resolved, entry.name, member, trial))
+    return jobs, skipped
 
 
 def _folder_name(name: str) -> str:

@@ -1,14 +1,12 @@
 """A bench's results."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from dualiq.bench.planning import Job
 from dualiq.errors import DualiqError
-from dualiq.sim.environments import name_of
-from dualiq.sim.suites import tasks
 from dualiq.training.execution import Outcome
 
 
@@ -20,14 +18,14 @@ class Result:
     method: str
     seed: int
     state: str
-    steps: int
-    score: float | None  # None too where the task has no reference returns
-    mean_return: float | None
-    success_rate: float | None
-    seconds: float | None
-    reason: str
-    scored: bool  # whether the task has a simulator and reference returns
-    curve: dict[int, float]  # the score, or else the return, by update
+    steps: int = 0
+    score: float | None = None  # None too where the task has no reference returns
+    mean_return: float | None = None
+    success_rate: float | None = None
+    seconds: float | None = None
+    reason: str = ""
+    scored: bool = False  # whether the task has a simulator and reference returns
+    curve: dict[int, float] = field(default_factory=dict)  # the score, or else the return
 
     @property
     def value(self) -> float | None:
@@ -73,5 +71,4 @@ def make_result(job: Job, outcome: Outcome, last: int) -> Result:
 def _has_references(job: Job) -> bool:
     if job.trial is None:
         return False
-    built_in = name_of(job.trial.env) in tasks() and job.trial.max_steps is None
-    return built_in or job.task.expert_return is not None
+    return job.trial.score(0.0) is not None or job.task.expert_return is not None

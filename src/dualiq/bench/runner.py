@@ -64,7 +64,7 @@ def run_bench(
         remote: dict[str, Any] = (
             {"hardware": cluster.hardware, "trainer": cluster.train} if cluster else {}
         )
-        jobs = plan_jobs(spec.tasks, variants, seeds, curve, folder, simulators)
+        jobs, skipped = plan_jobs(spec, variants, seeds, curve, folder, simulators)
         trials = {job.member: job.trial for job in jobs}
         outcomes = train_and_evaluate(
             trials, simulators, quiet=quiet, callback=callback, last=last, **remote
@@ -73,6 +73,12 @@ def run_bench(
         for member in trials.keys() - unfinished(list(trials)):
             shutil.rmtree(member.folder / "checkpoints", ignore_errors=True)
         results = [make_result(job, outcomes[job.member], last) for job in jobs]
+        results += [
+            Result(task, method.name, seed, "not run", reason=reason)
+            for task, reason in skipped.items()
+            for method in variants
+            for seed in seeds
+        ]
         write_tables(folder, results)
         if spec.reference_rewards:
             write_reference_rewards(folder, jobs)

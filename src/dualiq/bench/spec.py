@@ -24,6 +24,7 @@ class TaskSpec(_Strict):
 
     name: str
     env: str | None = None
+    env_options: dict[str, Any] = {}
     episodes: int | None = None
     max_steps: int | None = None
     random_return: float | None = None
@@ -32,15 +33,21 @@ class TaskSpec(_Strict):
     suite: str | None = None
     sizes: list[NonNegativeInt] | None = None  # transitions per level; 0 leaves a level out
     sigmas: list[NonNegativeFloat] | None = None  # for the levels after the expert's
+    mixture: str | None = None
+    scale: float = 1.0
 
     data: list[str] = []
     read: dict[str, Any] = {}
     rank_by: str | None = None
+    hidden_experts: NonNegativeInt | None = None  # episodes of the first data set
+    minari_references: bool = False  # whether the reference returns are the first data set's
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:
         if (self.suite is None) == (not self.data):
             raise ValueError("give either suite or data")
+        if self.hidden_experts is not None and (len(self.data) < 2 or self.rank_by):
+            raise ValueError("hidden_experts needs the expert's data and then more, and no rank_by")
         references = (self.random_return, self.expert_return)
         if references != (None, None) and (None in references or len(set(references)) == 1):
             raise ValueError("give both random_return and expert_return, and let them differ")
@@ -73,6 +80,7 @@ class BenchSpec(_Strict):
     seeds: int | list[int] = 5
     steps: int | None = None
     reference_rewards: bool = False  # whether to write their distribution per level
+    skip_unavailable: bool = False  # whether a task that cannot be set up is marked as not run
     tasks: list[TaskSpec]
     methods: list[MethodSpec]
 

@@ -56,14 +56,17 @@ def markdown(results: Sequence[Result]) -> str:
         lines += [
             f"- {_text(f'{r.method} on {r.task}, seed {r.seed}: {r.reason}')}" for r in failed
         ]
+    if skipped := {r.task: r.reason for r in results if r.state == "not run"}:
+        lines += ["", "Not run, and left out of the mean and the IQM:", ""]
+        lines += [f"- {_text(f'{task}: {reason}')}" for task, reason in skipped.items()]
     return "\n".join(lines) + "\n"
 
 
 def _cell(results: Sequence[Result]) -> str:
     values = [result.value for result in results if result.value is not None]
     failed = sum(result.state == "failed" for result in results)
-    if failed == len(results):
-        return "failed"
+    if failed == len(results) or results[0].state == "not run":
+        return results[0].state
     text = f"{np.mean(values):.1f}" if values else "not evaluated"
     text += f" ± {np.std(values, ddof=1):.1f}" if len(values) > 1 else ""
     return text + (f" ({failed} of {len(results)} failed)" if failed else "")

@@ -125,12 +125,14 @@ def evaluate(
 @app.command()
 def collect(
     task: Annotated[str, Argument(help="For example Hopper-v5 or PandaPush-v3.")],
-    suite: Annotated[str, Option(help="noisy or biased.")],
-    out: Annotated[Path, Option(help="A new folder, for level-1, level-2 and level-3.")],
+    suite: Annotated[str, Option(help="noisy, biased, hidden-expert, rewarded or maze.")],
+    out: Annotated[Path, Option(help="A new folder for the data sets.")],
     seed: Annotated[int, Option(help="Each seed draws its own data.")] = 0,
+    mixture: Annotated[str | None, Option(help="For example medium+few-expert.")] = None,
+    scale: Annotated[float, Option(help="Multiply a mixture's sizes by this.")] = 1.0,
 ) -> None:
-    """Roll out the built-in demonstrators into ranked Minari data sets."""
-    for level in dualiq.collect(task, suite, seed=seed, out=out):
+    """Roll out the built-in demonstrators into Minari data sets."""
+    for level in dualiq.collect(task, suite, seed=seed, out=out, mixture=mixture, scale=scale):
         print(f"{out / level.name}: {level.episodes:,} episodes, {len(level):,} transitions")
 
 

@@ -167,3 +167,22 @@ class Dataset:
         from dualiq.data.minari_writer import write_minari
 
         write_minari(self, folder)
+
+
+def concatenate(datasets: Sequence[Dataset], name: str) -> Dataset:
+    """Data sets of one layout and action space, one after another. Labels are dropped."""
+
+    def joined(field: str) -> Any:
+        parts = [getattr(dataset, field) for dataset in datasets]
+        return None if any(part is None for part in parts) else np.concatenate(parts)
+
+    fields = ("observations", "actions", "rewards", "terminals", "timeouts", "extra_observations")
+    starts = np.cumsum([0, *map(len, datasets)])
+    return replace(
+        datasets[0],
+        name=name,
+        extra_rows=np.concatenate([d.extra_rows + starts[n] for n, d in enumerate(datasets)]),
+        labels={},
+        notes=(),
+        **{field: joined(field) for field in fields},
+    )

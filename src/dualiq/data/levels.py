@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -20,7 +21,9 @@ class Levels:
     def __init__(self, datasets: Sequence[Dataset]) -> None:
         if not 0 < len(datasets) <= MAX_LEVELS:
             raise DualiqError(f"give 1 to {MAX_LEVELS} data sets, not {len(datasets)}.")
-        self.datasets = [_aligned(dataset, datasets[0]) for dataset in datasets]
+        acting = next((each for each in datasets if each.actions is not None), datasets[0])
+        self.datasets = [_aligned(dataset, datasets[0], acting) for dataset in datasets]
+        self.action_names = acting.action_names
         self.layout = datasets[0].layout
         self.action_space = _joint_action_space(self.datasets)
 
@@ -33,6 +36,9 @@ class Levels:
     @cached_property
     def standardiser(self) -> Standardiser:
         return Standardiser.fit([dataset.observations for dataset in self])
+
+    def per_episode(self, field: Literal["returns", "lengths"]) -> np.ndarray:
+        return np.concatenate([getattr(dataset, field) for dataset in self])
 
     @cached_property
     def fingerprint(self) -> list[str]:
@@ -55,17 +61,17 @@ def _fingerprint(dataset: Dataset) -> str:
     return digest.hexdigest()[:32]
 
 
-def _aligned(dataset: Dataset, best: Dataset) -> Dataset:
-    """`dataset` with its named columns in the order of the best level's."""
+def _aligned(dataset: Dataset, best: Dataset, acting: Dataset) -> Dataset:
+    """`dataset` with its named columns in the order of the best level's that has them."""
     if dataset.layout.shapes != best.layout.shapes:
         raise _mismatch("observations", best, dataset, _observations(best), _observations(dataset))
     dataset = dataset.with_keys(list(best.layout.shapes))
-    names, wanted = dataset.action_names, best.action_names
+    names, wanted = dataset.action_names, acting.action_names
     space = dataset.action_space
     if names == wanted or not (names and wanted and isinstance(space, Continuous)):
         return dataset
     if sorted(names) != sorted(wanted):
-        raise _mismatch("action columns", best, dataset, ", ".join(wanted), ", ".join(names))
+        raise _mismatch("action columns", acting, dataset, ", ".join(wanted), ", ".join(names))
     assert dataset.actions is not None
     order = [names.index(name) for name in wanted]
     bounds = np.array([space.low, space.high])[:, order].tolist()

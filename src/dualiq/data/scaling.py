@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -27,5 +28,6 @@ class Standardiser:
         gain = np.divide(1, spread, out=np.zeros_like(spread), where=varies)
         return Standardiser(mean.astype(np.float32), gain.astype(np.float32))
 
-    def __call__(self, observations: np.ndarray) -> np.ndarray:
-        return np.minimum(np.maximum((observations - self.mean) * self.gain, -CLIP), CLIP)
+    def __call__(self, observations: Any) -> Any:
+        xp = observations.__array_namespace__()
+        return xp.minimum(xp.maximum((observations - self.mean) * self.gain, -CLIP), CLIP)

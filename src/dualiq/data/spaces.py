@@ -94,10 +94,14 @@ class Continuous:
         _, _, centre, radius = self._arrays
         return np.clip((actions - centre) / np.where(radius > 0, radius, 1), -1, 1)
 
-    def decode(self, outputs: np.ndarray) -> np.ndarray:
-        low, high, centre, radius = self._arrays
+    def squash(self, outputs: Any) -> Any:
+        """A network's outputs, as it would read the action that they mean."""
+        return outputs.__array_namespace__().tanh(outputs)
+
+    def decode(self, outputs: Any) -> Any:
+        xp, (low, high, centre, radius) = outputs.__array_namespace__(), self._arrays
         # Rounding can carry centre + radius just past the bound.
-        return np.minimum(np.maximum(centre + radius * np.tanh(outputs), low), high)
+        return xp.minimum(xp.maximum(self.squash(outputs) * radius + centre, low), high)
 
 
 @dataclass(frozen=True)
@@ -113,8 +117,16 @@ class Discrete:
     def encode(self, actions: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.values, actions)
 
-    def decode(self, outputs: np.ndarray) -> np.ndarray:
-        return np.asarray(self.values)[outputs.argmax(-1)]
+    def squash(self, outputs: Any) -> Any:
+        return self._chosen(np.eye(self.width, dtype=np.float32), outputs)
+
+    def decode(self, outputs: Any) -> Any:
+        return self._chosen(np.asarray(self.values), outputs)
+
+    @staticmethod
+    def _chosen(table: np.ndarray, outputs: Any) -> Any:
+        xp = outputs.__array_namespace__()
+        return xp.take(table, xp.argmax(outputs, axis=-1), axis=0)
 
 
 ActionSpace = Continuous | Discrete

@@ -3,22 +3,15 @@
 from dataclasses import replace
 from typing import Any, ClassVar, Literal, Self
 
-import jax.numpy as jnp
-from jaxtyping import Array
-
 from dualiq.data.levels import Levels
 from dualiq.errors import DualiqError
 from dualiq.methods.cloning import (
     PLAIN_ACTOR,
     CloningSettings,
-    actor_optimiser,
-    actor_outputs,
-    new_actor,
+    cloning_stage,
     trained_actor,
-    weighted_cloning,
 )
-from dualiq.methods.contract import Batch, Draw, Method, Metrics, Needs, Share, Stage, Step
-from dualiq.methods.descent import Networks, descent
+from dualiq.methods.contract import Draw, Method, Needs, Share, Stage
 from dualiq.methods.level_weights import LevelWeights, require_one_per_level
 from dualiq.networks.shapes import Shapes
 
@@ -53,21 +46,8 @@ class WeightedBCSettings(BCSettings):
 
 
 def stages(settings: BCSettings, shapes: Shapes) -> list[Stage]:
-    def loss(nets: Networks, _: Networks, batch: Batch, step: Step) -> tuple[Array, Metrics]:
-        weights = jnp.asarray(settings.level_weights or (1.0,) * shapes.levels)[batch.levels]
-        outputs = actor_outputs(nets["actor"], batch, step, settings)
-        error = weighted_cloning(outputs, weights, batch, step, settings, shapes)
-        return error, {"actor_loss": error}
-
-    return [
-        descent(
-            "policy",
-            draw=Draw(settings.batch_size, settings.source),
-            networks=lambda rng, _: {"actor": new_actor(rng, settings, shapes)},
-            loss=loss,
-            optimisers={"actor": actor_optimiser(settings)},
-        )
-    ]
+    draw = Draw(settings.batch_size, settings.source)
+    return [cloning_stage(settings, shapes, draw, settings.level_weights)]
 
 
 BC = Method(

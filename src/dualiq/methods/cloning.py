@@ -1,5 +1,6 @@
 """Weighted cloning: the actor that most methods share."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import jax.numpy as jnp
@@ -7,8 +8,20 @@ import numpy as np
 from jaxtyping import Array
 from pydantic import NonNegativeFloat, PositiveFloat
 
-from dualiq.methods.contract import Batch, Dropout, Results, Settings, Share, Size, Step, Widths
-from dualiq.methods.descent import Adam
+from dualiq.methods.contract import (
+    Batch,
+    Draw,
+    Dropout,
+    Metrics,
+    Results,
+    Settings,
+    Share,
+    Size,
+    Stage,
+    Step,
+    Widths,
+)
+from dualiq.methods.descent import Adam, Networks, descent
 from dualiq.networks.actors import cloning_loss
 from dualiq.networks.mlp import MLP
 from dualiq.networks.shapes import Shapes
@@ -66,6 +79,35 @@ def weighted_cloning(
     weights = weights * jnp.where(fading, settings.final_weight, 1.0)
     errors = cloning_loss(outputs, batch.actions, mask=step.action_mask, discrete=shapes.discrete)
     return (weights * errors).sum() / weights.sum()
+
+
+def cloned(
+    actor: MLP,
+    weights: Array | float,
+    batch: Batch,
+    step: Step,
+    settings: CloningSettings,
+    shapes: Shapes,
+) -> Array:
+    outputs = actor_outputs(actor, batch, step, settings)
+    return weighted_cloning(outputs, weights, batch, step, settings, shapes)
+
+
+def cloning_stage(
+    settings: CloningSettings, shapes: Shapes, draw: Draw, level_weights: Sequence[float] = ()
+) -> Stage:
+    def loss(nets: Networks, _: Networks, batch: Batch, step: Step) -> tuple[Array, Metrics]:
+        weights = jnp.asarray(level_weights)[batch.levels] if level_weights else 1.0
+        error = cloned(nets["actor"], weights, batch, step, settings, shapes)
+        return error, {"actor_loss": error}
+
+    return descent(
+        "policy",
+        draw=draw,
+        networks=lambda rng, _: {"actor": new_actor(rng, settings, shapes)},
+        loss=loss,
+        optimisers={"actor": actor_optimiser(settings)},
+    )
 
 
 def trained_actor(results: Results) -> list[MLP]:

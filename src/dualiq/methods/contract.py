@@ -3,12 +3,20 @@
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 import jax
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    model_validator,
+)
 
 from dualiq.data.levels import Levels
 from dualiq.data.spaces import Discrete
@@ -16,9 +24,11 @@ from dualiq.data.validation import split_commas
 from dualiq.errors import DualiqError
 from dualiq.networks.mlp import MLP
 from dualiq.networks.shapes import Shapes
+from dualiq.policy.models import Memory
 
 Metrics = dict[str, Array]
 Results = Mapping[str, Any]  # what each finished stage left, by the stage's name
+Source = Literal["equal", "halves", "weighted", "pooled", "best", "rest"]
 
 Size = Annotated[int, Field(ge=1, le=65_536)]
 Widths = Annotated[
@@ -29,6 +39,17 @@ Widths = Annotated[
 Share = Annotated[float, Field(ge=0, le=1)]
 OpenShare = Annotated[float, Field(gt=0, lt=1)]
 Dropout = Annotated[float, Field(ge=0, le=0.9)]
+
+# A number that the data decides, unless the user does. No stage sees it before it is resolved.
+AUTO: Any = "auto"
+if TYPE_CHECKING:
+    AutoFloat = float
+    AutoNonNegative = float
+    AutoPositive = float
+else:
+    AutoFloat = float | Literal["auto"]
+    AutoNonNegative = NonNegativeFloat | Literal["auto"]
+    AutoPositive = PositiveFloat | Literal["auto"]
 
 
 class Settings(BaseModel):
@@ -50,18 +71,24 @@ class Settings(BaseModel):
         """These settings with each `auto` decided from the data, and a note per decision."""
         return self, []
 
+    def decided(self, **values: Any) -> Self:
+        """With these values, for those of the settings that are `auto`."""
+        return self.model_copy(update={k: v for k, v in values.items() if getattr(self, k) == AUTO})
+
 
 @dataclass(frozen=True)
 class Draw:
     """The rows that a stage wants for each update.
 
-    `equal` takes `size // levels` from each level, best first. The others sample uniformly from
-    all the data, the best level, or all but the best. With a `window`, each draw is that many
-    consecutive steps, on a second axis. With `initial`, each is an episode's first step.
+    `equal` takes `size // levels` from each level, best first, and `halves` takes half from the
+    best level, then half from the rest. `weighted` follows the stage's `log_weights`. The others
+    sample uniformly from all the data, the best level, or all but the best. With a `window`, each
+    draw is that many consecutive steps, on a second axis. With `initial`, each is an episode's
+    first step.
     """
 
     size: int
-    source: Literal["equal", "pooled", "best", "rest"] = "equal"
+    source: Source = "equal"
     window: int | None = None
     initial: bool = False
 
@@ -78,6 +105,9 @@ class Batch(NamedTuple):
     levels: Array  # 0 is the best
     ranks: Array  # evenly spaced from 1 for the best level to 0 for the worst
     in_episode: Array  # false where a window runs past its episode's end
+    times: Any = None  # steps since the episode's start
+    returns_to_go: Any = None  # the rewards from this step to the episode's end
+    episode_returns: Any = None
 
 
 class Step(NamedTuple):
@@ -103,6 +133,7 @@ class Stage:
     update: Callable[[Any, Any, Step], tuple[Any, Metrics]]
     result: Callable[[Any], Any]  # the part of the state that outlives the stage
     steps: int | None = None  # None marks the main stage, whose length the user sets
+    log_weights: Callable[[Batch, Results], Array] | None = None  # per row, for `weighted` draws
 
 
 @dataclass(frozen=True)
@@ -112,6 +143,7 @@ class Needs:
     levels: int = 1
     rewards: bool = False
     actions: bool = True
+    expert_actions: bool = True  # false if the best level needs only observations
     accepts_discrete: bool = True
 
     def check(self, method: str, levels: Levels) -> None:
@@ -120,9 +152,10 @@ class Needs:
                 f"{method} needs at least {self.levels} levels of data, best first, "
                 f"and got {len(levels)}."
             )
-        for dataset in levels:
-            for field in ("actions", "rewards"):
-                if getattr(self, field) and getattr(dataset, field) is None:
+        for number, dataset in enumerate(levels):
+            acts = self.actions and (number > 0 or self.expert_actions)
+            for field, needed in (("actions", acts), ("rewards", self.rewards)):
+                if needed and getattr(dataset, field) is None:
                     raise DualiqError(f"{method} needs {field}, and {dataset.name} has none.")
         if isinstance(levels.action_space, Discrete) and not self.accepts_discrete:
             raise DualiqError(f"{method} does not support discrete actions.")
@@ -143,6 +176,7 @@ class Method:
     policy: Callable[[Results], Sequence[MLP]] | None
     rewards: Callable[[Results], Mapping[str, MLP]] = _no_rewards  # `recovered`, `reference`
     steps: int = 16_000  # the default length of the main stage
+    memory: Callable[[Any], Memory] | None = None  # from the settings, if `policy` is a transformer
 
     def description(self) -> dict[str, Any]:
         return {

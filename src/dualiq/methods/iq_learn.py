@@ -1,5 +1,6 @@
 """Offline IQ-Learn (Garg et al.): inverse soft Q-learning under a χ² divergence."""
 
+from functools import partial
 from typing import Literal
 
 from jaxtyping import Array
@@ -8,11 +9,11 @@ from pydantic import NonNegativeFloat, PositiveFloat
 from dualiq.duality.inverse_q import chi_squared_gain
 from dualiq.methods.contract import Batch, Draw, Method, Needs, Stage, Step
 from dualiq.methods.recovery import RecoverySettings, recovered_reward, recovery_stage
-from dualiq.methods.soft_q import Values, soft_policy, soft_q_stage
+from dualiq.methods.soft_q import SoftQSettings, Values, implied_reward, soft_policy, soft_q_stage
 from dualiq.networks.shapes import Shapes
 
 
-class IQLearnSettings(RecoverySettings):
+class IQLearnSettings(RecoverySettings, SoftQSettings):
     source: Literal["best", "equal", "pooled"] = "best"
     alpha: PositiveFloat = 0.5
     conservatism: NonNegativeFloat = 1.0
@@ -27,7 +28,7 @@ def stages(settings: IQLearnSettings, shapes: Shapes) -> list[Stage]:
     draw = Draw(settings.batch_size, settings.source)
     return [
         soft_q_stage(settings, shapes, objective=objective, draw=draw),
-        recovery_stage(settings, shapes, draw),
+        recovery_stage(settings, shapes, draw, partial(implied_reward, settings, 0.0)),
     ]
 
 

@@ -6,16 +6,27 @@ from dualiq.data.levels import Levels
 from dualiq.errors import unknown
 from dualiq.methods.bc import BC, W_BC
 from dualiq.methods.contract import Method
-from dualiq.methods.demodice import DEMODICE
+from dualiq.methods.cql import CQL
+from dualiq.methods.decision_transformer import DECISION_TRANSFORMER
+from dualiq.methods.dice import DEMODICE, SMODICE
 from dualiq.methods.dwbc import DWBC
+from dualiq.methods.f_dvl import F_DVL, IQL, XQL
+from dualiq.methods.generic import DUAL_Q, DUAL_V
 from dualiq.methods.iq_learn import IQ_LEARN
-from dualiq.methods.iql import IQL
 from dualiq.methods.ranked_dvl import RANKED_DVL
+from dualiq.methods.recoil import RECOIL
+from dualiq.methods.recoil_exact import RECOIL_Q, RECOIL_V
 from dualiq.methods.sqil import SQIL
 from dualiq.methods.subiq import A_IQ, SQRF, SUBIQ
+from dualiq.methods.td3_bc import ORIL, RCE, TD3_BC
+from dualiq.methods.top_bc import TOP_BC
 from dualiq.methods.trail import TRAIL
 
-BUILT_IN = (RANKED_DVL, SUBIQ, SQRF, A_IQ, BC, W_BC, IQ_LEARN, SQIL, DEMODICE, DWBC, TRAIL, IQL)
+BUILT_IN = (
+    *(RANKED_DVL, SUBIQ, SQRF, A_IQ, BC, W_BC, IQ_LEARN, SQIL, DEMODICE, DWBC, TRAIL),
+    *(RECOIL, RECOIL_Q, RECOIL_V, SMODICE, ORIL, RCE),
+    *(F_DVL, XQL, IQL, CQL, TD3_BC, TOP_BC, DECISION_TRANSFORMER, DUAL_Q, DUAL_V),
+)
 
 
 def methods() -> dict[str, Method]:
@@ -33,8 +44,15 @@ def find_method(method: str | Method) -> Method:
     return known[method]
 
 
-def choose_method(levels: Levels) -> tuple[Method, str]:
-    """The method that suits the data, and why."""
+def choose_method(levels: Levels, unranked: bool) -> tuple[Method, str]:
+    """The method that suits the data, and why. `unranked` says that the last level is."""
+    best = levels.datasets[0]
+    if len(levels) > 1 and best.actions is None:
+        return SMODICE, "the expert's data has no actions"
+    if unranked and len(levels) == 2:
+        return RECOIL, "there is an expert set and unranked data"
     if len(levels) > 1:
         return RANKED_DVL, f"the data has {len(levels)} ranked levels"
-    return BC, "there is one data set"
+    if best.rewards is not None and best.rewards.any():
+        return F_DVL, "there is one data set, with rewards"
+    return BC, "there is one data set, with no rewards"

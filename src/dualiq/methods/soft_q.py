@@ -16,22 +16,35 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from dualiq.duality.bellman import discounted_next_value, masked_mean
 from dualiq.duality.inverse_q import linear_conservatism, soft_value
-from dualiq.methods.cloning import CloningSettings, actor_optimiser, actor_outputs, weighted_cloning
-from dualiq.methods.contract import Batch, Draw, Metrics, OpenShare, Results, Stage, Step, Widths
+from dualiq.methods.cloning import (
+    CloningSettings,
+    actor_optimiser,
+    actor_outputs,
+    weighted_cloning,
+)
+from dualiq.methods.contract import (
+    Batch,
+    Draw,
+    Dropout,
+    Metrics,
+    Results,
+    Share,
+    Stage,
+    Step,
+    Widths,
+)
 from dualiq.methods.descent import Adam, Networks, descent
+from dualiq.methods.values import CriticSettings
 from dualiq.networks.actors import hide_padding, sample_squashed, sample_uniform
 from dualiq.networks.critics import Critics
 from dualiq.networks.mlp import MLP, is_off
 from dualiq.networks.shapes import Shapes
+from dualiq.policy.forward import Activation
 
 
-class SoftQSettings(CloningSettings):
-    critic_hidden: Widths = (128, 128)
-    critic_rate: PositiveFloat = 3e-4
+class SoftQSettings(CriticSettings, CloningSettings):
     critic_l2: NonNegativeFloat = 1e-3
     actor_l2: NonNegativeFloat = 0.0
-    polyak: OpenShare = 0.01
-    discount: OpenShare = 0.99
     temperature: PositiveFloat = 0.01
     value_cap: PositiveFloat = 100.0
     initial_value: float = 0.0  # added to the critics' outputs
@@ -40,6 +53,24 @@ class SoftQSettings(CloningSettings):
     sampled_actions: PositiveInt = 2  # from the policy, and as many uniform ones
     sampled_every: PositiveInt = 4  # actions are sampled at one state in this many
     cloning: NonNegativeFloat = 0.0
+
+
+class PureSoftQSettings(SoftQSettings):
+    """With no cloning term, the critic alone has to hold the actor to the data, and soon."""
+
+    conservatism: NonNegativeFloat = 10.0
+    critic_rate: PositiveFloat = 1e-3
+    critic_l2: NonNegativeFloat = 0.0
+    actor_hidden: Widths = (256, 256)
+    activation: Activation = "relu"
+    dropout: Dropout = 0.0
+    actor_rate: PositiveFloat = 1e-3
+    final_phase: Share = 0.0
+
+
+WITHOUT_CLONING = {"cloning": 0.0} | {
+    name: value for name, value in PureSoftQSettings() if value != getattr(SoftQSettings(), name)
+}
 
 
 class Values(NamedTuple):
@@ -134,6 +165,15 @@ def soft_values(
         next_value=discounted(value(nets["q"], batch.next_observations, there)),
         next_target=discounted(value(target, batch.next_observations, there).clip(-cap, cap)),
     )
+
+
+def implied_reward(
+    settings: SoftQSettings, terminal_value: float, batch: Batch, step: Step
+) -> Array:
+    """Q − γV(s′), from the trained networks."""
+    trained = step.earlier["policy"]
+    values = soft_values(trained, trained["q"], batch, step, settings, terminal_value)
+    return values.q.mean(0) - values.next_value
 
 
 def soft_policy(results: Results) -> list[MLP]:

@@ -5,6 +5,7 @@ minimises: equation 6's plain square on a target network, with a χ² term on th
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Literal, Self
 
 import jax.numpy as jnp
@@ -16,7 +17,18 @@ from dualiq.duality import inverse_q
 from dualiq.duality.ranking import bradley_terry_loss, exponential_ranking_loss
 from dualiq.errors import DualiqError
 from dualiq.methods.cloning import PLAIN_ACTOR
-from dualiq.methods.contract import Batch, Draw, Method, Needs, Results, Size, Stage, Step
+from dualiq.methods.contract import (
+    AUTO,
+    AutoNonNegative,
+    Batch,
+    Draw,
+    Method,
+    Needs,
+    Results,
+    Size,
+    Stage,
+    Step,
+)
 from dualiq.methods.level_weights import LevelWeights, require_one_per_level
 from dualiq.methods.recovery import RecoverySettings, recovered_reward, recovery_stage
 from dualiq.methods.reference import (
@@ -26,7 +38,14 @@ from dualiq.methods.reference import (
     reference_score,
     reference_stage,
 )
-from dualiq.methods.soft_q import SoftQSettings, Values, soft_policy, soft_q_stage
+from dualiq.methods.soft_q import (
+    WITHOUT_CLONING,
+    SoftQSettings,
+    Values,
+    implied_reward,
+    soft_policy,
+    soft_q_stage,
+)
 from dualiq.networks.mlp import MLP
 from dualiq.networks.shapes import Shapes
 
@@ -46,7 +65,7 @@ _PUBLISHED = PLAIN_ACTOR | {
 
 
 class SubIQSettings(RecoverySettings, SoftQSettings, ReferenceSettings):
-    preset: Literal["default", "paper", "released"] = "default"
+    preset: Literal["default", "no-cloning", "paper", "released"] = "default"
     objective: Literal["squared", "bound"] = "squared"
     matching: NonNegativeFloat = 1.0
     regulariser: NonNegativeFloat = 1.0
@@ -59,9 +78,10 @@ class SubIQSettings(RecoverySettings, SoftQSettings, ReferenceSettings):
     reward_floor: NonNegativeFloat = 0.4
     reward_span: PositiveFloat = 0.6
     initial_value: float = 100.0
-    cloning: NonNegativeFloat = 25.0
+    cloning: AutoNonNegative = AUTO
 
     presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "no-cloning": WITHOUT_CLONING,
         "paper": _PUBLISHED
         | {"objective": "bound", "conservative_term": "linear", "temperature": 1.0}
         | {"actor_rate": 3e-5, "critic_l2": 0.0, "reference_rate": 3e-4, "reference_jitter": 0.0}
@@ -75,6 +95,8 @@ class SubIQSettings(RecoverySettings, SoftQSettings, ReferenceSettings):
     def resolved(self, levels: Levels) -> tuple[Self, list[str]]:
         require_one_per_level(self.level_weights, levels)
         settings, notes = super().resolved(levels)
+        # Q is far steeper on the way to a success, and needs more to balance it.
+        settings = settings.decided(cloning=150.0 if settings.termination == "success" else 25.0)
         if self.objective == "bound":  # it holds Q near r̄, out of reach of a softplus above 100
             return settings.model_copy(update={"initial_value": 0.0}), notes
         best = max([self.reward_floor - DELAY_COST + self.reward_span, *self.level_weights])
@@ -142,7 +164,7 @@ def stages(settings: SubIQSettings, shapes: Shapes) -> list[Stage]:
             terminal_value=terminal_value,
             positive=settings.objective == "bound",  # the bound holds for Q ≥ 0
         ),
-        recovery_stage(settings, shapes, draw, terminal_value),
+        recovery_stage(settings, shapes, draw, partial(implied_reward, settings, terminal_value)),
     ]
 
 

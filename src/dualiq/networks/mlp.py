@@ -1,6 +1,6 @@
 """The multilayer perceptron that every network is made of."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from dualiq.policy.forward import Activation, activate, forward
+from dualiq.policy.forward import Activation, activate, forward, normalise
 
 
 def is_off(setting: Any) -> bool:
@@ -58,7 +58,7 @@ class MLP(eqx.Module):
         """Inputs share their leading axes. Dropout applies only when there is a `key`."""
 
         def hidden(x: Array, depth: int) -> Array:
-            x = activate(_normalise(x) if self.layer_norm else x, self.activation)
+            x = activate(normalise(x) if self.layer_norm else x, self.activation)
             if key is None or is_off(dropout):
                 return x
             return _dropout(x, dropout, jax.random.fold_in(key, depth))
@@ -68,9 +68,10 @@ class MLP(eqx.Module):
         return outputs.reshape(*joined.shape[:-1], -1)
 
 
-def _normalise(x: Array) -> Array:
-    centred = x - x.mean(-1, keepdims=True)
-    return centred * jax.lax.rsqrt(jnp.square(centred).mean(-1, keepdims=True) + 1e-5)
+def slopes(network: Callable[..., Array], *inputs: Array) -> Array:
+    """The norm of each row's gradient with respect to its inputs."""
+    gradients = jax.grad(lambda xs: network(*xs).sum())(inputs)
+    return jnp.sqrt(sum(jnp.square(gradient).sum(-1) for gradient in gradients) + 1e-8)
 
 
 def _dropout(x: Array, rate: float, key: PRNGKeyArray) -> Array:

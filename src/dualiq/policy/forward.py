@@ -16,6 +16,13 @@ def activate(x: ArrayT, activation: Activation) -> ArrayT:
     return half + half * xp.tanh(half)
 
 
+def normalise(x: ArrayT) -> ArrayT:
+    """Layer normalisation, with no parameters."""
+    xp = x.__array_namespace__()
+    centred = x - xp.mean(x, axis=-1, keepdims=True)
+    return centred * (1.0 / xp.sqrt(xp.mean(centred * centred, axis=-1, keepdims=True) + 1e-5))
+
+
 def forward(
     layers: Sequence[tuple[ArrayT, ArrayT]], x: ArrayT, hidden: Callable[[ArrayT, int], ArrayT]
 ) -> ArrayT:

@@ -1,6 +1,7 @@
 """Trained models, ready to use. Inputs and outputs are in the user's units."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,17 @@ from dualiq.data.scaling import Standardiser
 from dualiq.data.spaces import ActionSpace, Discrete, Layout
 from dualiq.errors import DualiqError
 from dualiq.policy.forward import Activation, activate, forward
+from dualiq.policy.transformer import transform
 
 Layers = list[tuple[np.ndarray, np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Memory:
+    context: int  # steps that the policy sees, the present one included
+    target_return: float
+    return_unit: float
+    usual_reward: float  # assumed for a step whose reward is not given
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -23,28 +33,89 @@ class Model:
     activation: Activation
     action_space: ActionSpace
     action_names: tuple[str, ...] = ()
+    memory: Memory | None = None
 
-    def _outputs(self, observation: Any, before: Any = None) -> np.ndarray:
+    def _flat(self, observation: Any) -> np.ndarray:
         flat = self.layout.flatten(observation)
         if not np.isfinite(flat).all():
             raise DualiqError("the observation holds NaN or infinity.")
-        scaled = self.standardiser(flat)
-        if before is not None and before.shape[:-1] != scaled.shape[:-1]:
-            raise DualiqError("there must be one action for each observation.")
+        return flat
+
+    def _apply(self, layers: Layers, inputs: Any) -> Any:
+        return forward(layers, inputs, lambda x, _: activate(x, self.activation))
+
+    def _outputs(self, flat: Any, before: Any = None) -> Any:
+        scaled, xp = self.standardiser(flat), flat.__array_namespace__()
         for layers in self.networks:
-            inputs = scaled if before is None else np.concatenate([scaled, before], axis=-1)
-            before = forward(layers, inputs, lambda x, _: activate(x, self.activation))
+            inputs = scaled if before is None else xp.concat([scaled, before], axis=-1)
+            before = self._apply(layers, inputs)
         return before
 
 
 class Policy(Model):
     """Maps an observation, or a batch of them, to actions."""
 
-    def __call__(self, observation: Any) -> np.ndarray:
-        return self.action_space.decode(self._outputs(observation))
+    def __call__(self, observation: Any, reward: Any = None) -> np.ndarray:
+        """`reward` is that of the last action. Only a policy with memory reads it."""
+        return self.act(self._flat(observation))
+
+    def act(self, flat: Any) -> Any:
+        """The unchecked core, for any array library."""
+        return self.action_space.decode(self._outputs(flat))
 
     def reset(self) -> None:
         """Call at the start of each episode. A feed-forward policy has nothing to forget."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PolicyWithMemory(Policy):
+    """A transformer. Each call is the next step of an episode, or of a batch of episodes."""
+
+    _histories: dict[tuple[int, ...], np.ndarray] = field(default_factory=dict)
+
+    @property
+    def history_shape(self) -> tuple[int, int]:
+        """A row per step: 1, its time, the return so far, its observation and its action."""
+        assert self.memory is not None
+        return self.memory.context, 3 + self.layout.width + self.action_space.width
+
+    def __call__(self, observation: Any, reward: Any = None) -> np.ndarray:
+        assert self.memory is not None
+        flat = self._flat(observation)
+        batch, rows = flat.shape[:-1], flat.reshape(-1, flat.shape[-1])
+        paid = np.asarray(self.memory.usual_reward if reward is None else reward, np.float32)
+        if paid.shape not in ((), batch) or not np.isfinite(paid).all():
+            raise DualiqError("there must be one finite reward, or one for each observation.")
+        blank = np.zeros((len(rows), *self.history_shape), np.float32)
+        actions, self._histories[batch] = self.step(
+            rows, paid.reshape(-1), self._histories.get(batch, blank)
+        )
+        return actions.reshape((*batch, *actions.shape[1:]))
+
+    def step(self, flat: Any, reward: Any, history: Any) -> tuple[Any, Any]:
+        """The actions and the next history, for any array library. Episodes start from zeros."""
+        assert self.memory is not None
+        xp, space, split = flat.__array_namespace__(), self.action_space, 3 + self.layout.width
+        begun, time, earned = (history[:, -1:, column : column + 1] for column in range(3))
+        seen = xp.reshape(self.standardiser(flat), (-1, 1, self.layout.width))
+        earned = earned + begun * xp.reshape(reward, (-1, 1, 1))
+        now = [0.0 * begun + 1.0, time + begun, earned, seen]
+        undecided = xp.concat([*now, 0.0 * history[:, -1:, split:]], axis=-1)
+        window = xp.concat([history[:, 1:], undecided], axis=1)
+        outputs = transform(
+            [partial(self._apply, layers) for layers in self.networks],
+            observations=window[:, :, 3:split],
+            actions=window[:, :, split:],
+            returns_to_go=(self.memory.target_return - window[:, :, 2:3]) / self.memory.return_unit,
+            times=window[:, :, 1:2],
+            present=window[:, :, 0:1],
+        )[:, -1:]
+        decided = xp.concat([*now, space.squash(outputs)], axis=-1)
+        actions = space.decode(xp.reshape(outputs, (-1, space.width)))
+        return actions, xp.concat([history[:, 1:], decided], axis=1)
+
+    def reset(self) -> None:
+        self._histories.clear()
 
 
 class Reward(Model):
@@ -62,7 +133,10 @@ class Reward(Model):
             raise DualiqError(
                 f"the action has shape {action.shape}; expected {space.width} values."
             )
-        return self._outputs(observation, encoded.astype(np.float32))[..., 0]
+        flat = self._flat(observation)
+        if encoded.shape[:-1] != flat.shape[:-1]:
+            raise DualiqError("there must be one action for each observation.")
+        return self._outputs(flat, encoded.astype(np.float32))[..., 0]
 
 
 class Reference(Reward):

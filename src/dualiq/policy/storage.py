@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -14,9 +14,9 @@ from dualiq.data.scaling import Standardiser
 from dualiq.data.spaces import Continuous, Discrete, Layout
 from dualiq.errors import DualiqError, unknown
 from dualiq.files import require_format, write_atomically
-from dualiq.policy.models import REWARDS, Model, Policy, Reward
+from dualiq.policy.models import REWARDS, Memory, Model, Policy, PolicyWithMemory, Reward
 
-MODEL_FORMAT = 1
+MODEL_FORMAT = 2
 POLICY_FILE = "policy.safetensors"
 ModelT = TypeVar("ModelT", bound=Model)
 
@@ -50,12 +50,13 @@ def save_model(model: Model, path: Path) -> None:
             tensors |= {f"weight_{number}_{depth}": weight, f"bias_{number}_{depth}": bias}
     description = {
         "format": MODEL_FORMAT,
-        "kind": type(model).__name__.lower(),
+        "kind": "policy" if isinstance(model, Policy) else type(model).__name__.lower(),
         "layers": list(map(len, model.networks)),
         "activation": model.activation,
         "observations": list(model.layout.shapes.items()),
         "actions": asdict(model.action_space),
         "action_names": model.action_names,
+        "memory": model.memory and asdict(model.memory),
     }
     contiguous = {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
     write_atomically(path, save(contiguous, {"dualiq": json.dumps(description)}))
@@ -71,7 +72,9 @@ def _load(kind: type[ModelT], file: Path) -> ModelT:
                 raise DualiqError(f"{file} holds a {description['kind']}, not a {name}.")
             tensor = stored.get_tensor
             actions = {key: tuple(values) for key, values in description["actions"].items()}
-            return kind(
+            memory = description.get("memory")
+            build: Any = PolicyWithMemory if memory else kind
+            return build(
                 layout=Layout({key: tuple(shape) for key, shape in description["observations"]}),
                 standardiser=Standardiser(tensor("mean"), tensor("gain")),
                 networks=[
@@ -81,6 +84,7 @@ def _load(kind: type[ModelT], file: Path) -> ModelT:
                 activation=description["activation"],
                 action_space=Discrete(**actions) if "values" in actions else Continuous(**actions),
                 action_names=tuple(description["action_names"]),
+                memory=memory and Memory(**memory),
             )
     except (SafetensorError, KeyError, TypeError, json.JSONDecodeError) as error:
         raise DualiqError(f"{file} is damaged, or is not a dualiq {name} ({error}).") from error

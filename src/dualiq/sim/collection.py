@@ -1,101 +1,148 @@
-"""Rolling out the demonstrators into cached Minari data sets."""
+"""The built-in suites' data: collected in worker processes, and cached."""
 
 import hashlib
+import io
 import shutil
-from collections.abc import Sequence
+import zlib
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
-from contextlib import suppress
+from contextlib import closing, suppress
 from importlib.metadata import PackageNotFoundError, version
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import gymnasium
+import h5py
 import numpy as np
 from filelock import FileLock
 
 from dualiq.data.dataset import Dataset
 from dualiq.data.loading import load
 from dualiq.data.minari_writer import write_minari
-from dualiq.data.spaces import by_key
-from dualiq.errors import DualiqError
-from dualiq.files import cache_folder, new_folder
+from dualiq.errors import DualiqError, unknown
+from dualiq.files import cache_folder, new_folder, write_atomically
+from dualiq.sim import drivers
 from dualiq.sim.environments import make_environment
-from dualiq.sim.evaluation import FIRST_SEED
-from dualiq.sim.suites import Demonstrator, LevelSpec, is_panda, suite_levels
+from dualiq.sim.mixtures import MIXTURES, Chunk, Mixture
+from dualiq.sim.recording import record
+from dualiq.sim.suites import SUITES, LevelSpec, is_panda, suite_levels
 from dualiq.sim.workers import simulator_pool
 
 
 def collect(
-    task: str, suite: str, *, seed: int = 0, out: str | PathLike[str] | None = None
+    task: str,
+    suite: str,
+    *,
+    seed: int = 0,
+    out: str | PathLike[str] | None = None,
+    mixture: str | None = None,
+    scale: float = 1.0,
 ) -> list[Dataset]:
-    """A suite's levels for one task, best first. `out` gets them as `level-1`, `level-2`, ..."""
-    levels = suite_levels(task, suite)
+    """A suite's data sets for one task, best first. `out` gets a Minari data set for each.
+
+    `mixture` and `scale`, which multiplies the sizes, are for the suites that are not ranked.
+    """
+    plan = plan_suite(task, suite, mixture=mixture, scale=scale)
     if seed < 0:
         raise DualiqError(f"the seed must not be negative, and is {seed}.")
     with simulator_pool() as pool:
         if out is None:
-            return collect_levels(levels, seed, pool)
+            return collect_plan(plan, seed, pool)
         with new_folder(Path(out)) as scratch:
-            datasets = collect_levels(levels, seed, pool)
-            for level in levels:
-                shutil.copytree(_cached(level, seed), scratch / level.name)
+            datasets = collect_plan(plan, seed, pool)
+            for number, dataset in enumerate(datasets):
+                if isinstance(plan, Mixture):
+                    dataset.save(scratch / dataset.name)
+                else:
+                    shutil.copytree(_cached(plan[number], seed), scratch / dataset.name)
         return datasets
 
 
-def collect_levels(levels: Sequence[LevelSpec], seed: int, pool: Executor) -> list[Dataset]:
-    """Collect in `pool` the levels that this machine's cache lacks."""
-    missing = [level for level in reversed(levels) if not _cached(level, seed).exists()]
-    pending = {level: pool.submit(demonstrate, level, seed) for level in missing}
-    for level, future in pending.items():
-        dataset, folder = future.result(), _cached(level, seed)
-        with FileLock(f"{folder}.lock"):
-            if not folder.exists():
-                description = f"Collected by dualiq with seed {seed}: {level}"
-                write_minari(
-                    dataset, folder, dataset_id=f"{level.name}-v0", description=description
-                )
-    return [load(_cached(level, seed), name=level.name) for level in levels]
+def plan_suite(
+    task: str,
+    suite: str,
+    sizes: Sequence[int] | None = None,
+    sigmas: Sequence[float] | None = None,
+    mixture: str | None = None,
+    scale: float = 1.0,
+) -> list[LevelSpec] | Mixture:
+    if suite in MIXTURES:
+        if sizes or sigmas:
+            raise DualiqError(f"{suite} takes a mixture and a scale, not sizes or sigmas.")
+        return Mixture.find(task, suite, mixture, scale)
+    if suite not in SUITES:
+        raise unknown("suite", suite, [*SUITES, *MIXTURES])
+    if mixture or scale != 1:
+        raise DualiqError(f"{suite} is ranked, and takes no mixture or scale.")
+    return suite_levels(task, suite, sizes, sigmas)
+
+
+def collect_plan(plan: list[LevelSpec] | Mixture, seed: int, pool: Executor) -> list[Dataset]:
+    if isinstance(plan, Mixture):
+        paths = _filled(plan.chunks, seed, pool, collect_chunk, _write_flat)
+        return plan.assemble([load(path, action_low=-1, action_high=1) for path in paths])
+
+    def write(level: LevelSpec, dataset: Dataset, folder: Path) -> None:
+        description = f"Collected by dualiq with seed {seed}: {level}"
+        write_minari(dataset, folder, dataset_id=f"{level.name}-v0", description=description)
+
+    paths = _filled(plan, seed, pool, demonstrate, write)
+    return [load(path, name=level.name) for level, path in zip(plan, paths, strict=True)]
 
 
 def demonstrate(level: LevelSpec, seed: int) -> Dataset:
-    """Whole episodes, the last one cut so that the level has its exact size."""
     rng = np.random.default_rng([seed, level.number])
-    demonstrator, episodes, remaining = Demonstrator(level, rng), [], level.transitions
-    with make_environment(level.task) as env:
-        while remaining:
-            episodes.append(_episode(env, demonstrator, int(rng.integers(FIRST_SEED)), remaining))
-            remaining -= len(episodes[-1]["actions"])
-        space: Any = env.action_space
-    return Dataset.from_episodes(episodes, action_low=space.low, action_high=space.high)
+    with closing(make_environment(level.task)) as env:
+        return record(env, drivers.disturbed(env, level, rng), level.transitions, rng)
 
 
-def _episode(env: Any, demonstrator: Demonstrator, seed: int, limit: int) -> dict[str, Any]:
-    observations, rewards = [env.reset(seed=seed)[0]], []
-    actions: list[np.ndarray] = []
-    terminated = truncated = False
-    while not (terminated or truncated or len(actions) == limit):
-        flat: Any = gymnasium.spaces.flatten(env.observation_space, observations[-1])
-        actions.append(demonstrator(flat) * env.action_space.high)
-        observation, reward, terminated, truncated, _ = env.step(actions[-1])
-        observations.append(observation)
-        rewards.append(reward)
-    steps = [by_key(observation) for observation in observations]
-    return {
-        "observations": {
-            key: np.array([step[key] for step in steps], np.float32) for key in sorted(steps[0])
-        },
-        "actions": np.array(actions),
-        "rewards": np.array(rewards),
-        "terminated": bool(terminated),
-    }
+def collect_chunk(chunk: Chunk, seed: int) -> Dataset:
+    rng = np.random.default_rng([seed, zlib.crc32(chunk.skill.encode()), chunk.index])
+    with closing(make_environment(chunk.task)) as env:
+        if chunk.skill == "random":
+            driver = drivers.uniform(env, rng)
+        elif chunk.skill == "roaming":
+            driver = drivers.Waypoints(env, rng)
+        else:
+            driver = drivers.sampled(env, chunk.skill, rng)
+        return record(env, driver, chunk.transitions, rng)
 
 
-def _cached(level: LevelSpec, seed: int) -> Path:
-    simulators = ("panda-gym", "pybullet") if is_panda(level.task) else ("mujoco",)
-    recipe = repr((level, seed, *map(_version, ("gymnasium", *simulators))))
+def _filled(
+    parts: Sequence[LevelSpec | Chunk],
+    seed: int,
+    pool: Executor,
+    make: Callable[[Any, int], Dataset],
+    write: Callable[[Any, Dataset, Path], None],
+) -> list[Path]:
+    """Each part's place in this machine's cache, after collecting in `pool` those that it lacks."""
+    paths = {part: _cached(part, seed) for part in parts}
+    while missing := [part for part in reversed(parts) if not paths[part].exists()]:
+        # One lock per task: tables ask for the same parts from several threads at once.
+        with FileLock(cache_folder() / "data" / f"{missing[0].task}-{seed}.lock"):
+            pending = {p: pool.submit(make, p, seed) for p in missing if not paths[p].exists()}
+            for part, future in pending.items():
+                write(part, future.result(), paths[part])
+    return list(paths.values())
+
+
+def _write_flat(_: Chunk, dataset: Dataset, path: Path) -> None:
+    """D4RL's layout. Minari's is slow to read where episodes are many and short."""
+    content = io.BytesIO()
+    with h5py.File(content, "w") as file:
+        for field in ("observations", "next_observations"):
+            for key, columns in dataset.layout.columns.items():
+                file[f"{field}/{key}".rstrip("/")] = getattr(dataset, field)[:, columns]
+        for field in ("actions", "rewards", "terminals", "timeouts"):
+            file[field] = getattr(dataset, field)
+    write_atomically(path, content.getvalue())
+
+
+def _cached(part: LevelSpec | Chunk, seed: int) -> Path:
+    simulators = ("panda-gym", "pybullet") if is_panda(part.task) else ("mujoco",)
+    recipe = repr((part, seed, *map(_version, ("gymnasium", *simulators))))
     return (
-        cache_folder() / "data" / f"{level.task}-{hashlib.sha256(recipe.encode()).hexdigest()[:16]}"
+        cache_folder() / "data" / f"{part.task}-{hashlib.sha256(recipe.encode()).hexdigest()[:16]}"
     )
 
 

@@ -31,7 +31,9 @@ def portable(env: str) -> Environment:
     return spec or env
 
 
-def make_environment(env: Environment, max_steps: int | None = None) -> "gymnasium.Env":
+def make_environment(
+    env: Environment, max_steps: int | None = None, /, **options: Any
+) -> "gymnasium.Env":
     import gymnasium
     import mujoco
 
@@ -42,12 +44,14 @@ def make_environment(env: Environment, max_steps: int | None = None) -> "gymnasi
             with suppress(ImportError):
                 import_module(package)
     try:
-        return gymnasium.make(env, max_episode_steps=max_steps, disable_env_checker=True)
+        return gymnasium.make(env, max_episode_steps=max_steps, disable_env_checker=True, **options)
     except (gymnasium.error.Error, ImportError) as error:
         raise DualiqError(
             f"cannot make the environment {name_of(env)!r}: {error} (Panda tasks need dualiq's "
             "extra 'panda'; Adroit and maze tasks need 'robotics'.)"
         ) from error
+    except (TypeError, AssertionError) as error:  # a wrong option, or a model that is too old
+        raise DualiqError(f"cannot make the environment {name_of(env)!r}: {error!r}") from error
 
 
 def name_of(env: Environment) -> str:
@@ -66,10 +70,14 @@ def for_policy(observation: Any, env: "gymnasium.Env", layout: Layout) -> Any:
 
 
 def check_fit(
-    env: Environment, layout: Layout, actions: ActionSpace, max_steps: int | None
+    env: Environment,
+    layout: Layout,
+    actions: ActionSpace,
+    max_steps: int | None,
+    options: Mapping[str, Any],
 ) -> None:
     """Refuse an environment that a policy of this shape cannot act in."""
-    with make_environment(env, max_steps) as made:
+    with make_environment(env, max_steps, **options) as made:
         space, problem = made.action_space, None
         if isinstance(actions, Discrete):
             if not all(space.contains(np.int64(value)) for value in actions.values):

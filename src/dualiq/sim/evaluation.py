@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +38,7 @@ class Trial:
     env: Environment
     episodes: int | None = None
     max_steps: int | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)  # for the environment
 
     def __post_init__(self) -> None:
         for name in ("episodes", "max_steps"):
@@ -54,7 +55,13 @@ class Trial:
         return replace(self, episodes=math.ceil(self.count / PARTS))
 
     def description(self) -> dict[str, Any]:
-        return {"env": name_of(self.env), "episodes": self.count, "max_steps": self.max_steps}
+        plain = {"env": name_of(self.env), "episodes": self.count, "max_steps": self.max_steps}
+        return plain | ({"env_options": self.options} if self.options else {})
+
+    def score(self, mean_return: float) -> float | None:
+        """The references hold only for a built-in task as it is registered."""
+        altered = self.max_steps is not None or self.options
+        return None if altered else normalised_score(name_of(self.env), mean_return)
 
     def run(self, pool: Executor, policy: Policy) -> dict[str, Any]:
         seeds = np.array_split(FIRST_SEED + np.arange(self.count), min(PARTS, self.count))
@@ -62,12 +69,11 @@ class Trial:
         episodes = [episode for part in parts for episode in part.result()]
         returns = [episode.total_reward for episode in episodes]
         successes = [episode.success for episode in episodes if episode.success is not None]
-        mean, env = float(np.mean(returns)), name_of(self.env)
+        mean = float(np.mean(returns))
         return self.description() | {
             "mean_return": mean,
             "std_return": float(np.std(returns)),
-            # The references hold for the task's own time limit only.
-            "score": normalised_score(env, mean) if self.max_steps is None else None,
+            "score": self.score(mean),
             "success_rate": float(np.mean(successes)) if successes else None,
             "mean_length": float(np.mean([episode.length for episode in episodes])),
             "returns": returns,
@@ -76,13 +82,14 @@ class Trial:
 
 def roll_out(trial: Trial, policy: Policy, seeds: list[int]) -> list[Episode]:
     episodes = []
-    with make_environment(trial.env, trial.max_steps) as env:
+    with make_environment(trial.env, trial.max_steps, **trial.options) as env:
         for seed in seeds:
             observation, _ = env.reset(seed=seed)
             policy.reset()
+            reward: Any = 0.0
             total, length, success, done = 0.0, 0, None, False
             while not done:
-                action = policy(for_policy(observation, env, policy.layout))
+                action = policy(for_policy(observation, env, policy.layout), reward=reward)
                 shaped = action.reshape(env.action_space.shape or ())[()]
                 observation, reward, terminated, truncated, info = env.step(shaped)
                 total, length, done = total + float(reward), length + 1, terminated or truncated
@@ -93,18 +100,13 @@ def roll_out(trial: Trial, policy: Policy, seeds: list[int]) -> list[Episode]:
 
 
 def checked_trial(
-    pool: Executor,
-    env: str,
-    layout: Layout,
-    actions: ActionSpace | None,
-    episodes: int | None = None,
-    max_steps: int | None = None,
+    pool: Executor, trial: Trial, layout: Layout, actions: ActionSpace | None
 ) -> Trial:
-    """A trial whose environment is known to exist, and to fit these spaces."""
-    trial = Trial(portable(env), episodes, max_steps)
+    """The trial, once its environment is known to exist and to fit these spaces."""
+    trial = replace(trial, env=portable(name_of(trial.env)))
     if actions is None:
-        raise DualiqError(f"data with no actions gives no policy to evaluate in {env}.")
-    pool.submit(check_fit, trial.env, layout, actions, max_steps).result()
+        raise DualiqError(f"data with no actions gives no policy for {name_of(trial.env)}.")
+    pool.submit(check_fit, trial.env, layout, actions, trial.max_steps, trial.options).result()
     return trial
 
 

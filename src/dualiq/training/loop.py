@@ -16,6 +16,7 @@ from dualiq.training.metrics import append_metrics, read_metrics, restart_metric
 from dualiq.training.outputs import write_failed, write_finished, write_snapshot
 from dualiq.training.population import Population
 from dualiq.training.program import advance
+from dualiq.training.weighting import weighted_pools
 
 MIN_UPDATES_PER_CALL, MAX_UPDATES_PER_CALL = 10, 100
 LOGGED_ROWS = 100  # per stage, at most
@@ -95,14 +96,16 @@ class _Training:
         log_every = updates * math.ceil(max(total / LOGGED_ROWS, MAX_UPDATES_PER_CALL) / updates)
         snapshots = snapshot_steps(total, first.snapshots if stage.steps is None else 0)
         state, earlier = population.stack(states), population.stack(self.results)
-        previous = None
+        traits, previous = population.traits, None
+        if stage.log_weights and start < total:
+            traits = traits._replace(pool=weighted_pools(population, index, earlier))
         for begin in range(start, total, updates):
             step = min(begin + updates, total)
             state, metrics = advance(
                 population.program(index, step - begin),
                 state,
                 earlier,
-                population.traits,
+                traits,
                 population.table,
                 np.int32(begin),
                 np.int32(total),

@@ -8,7 +8,7 @@ import numpy as np
 from dualiq.files import write_json
 from dualiq.methods.contract import Results
 from dualiq.networks.mlp import MLP
-from dualiq.policy.models import REWARDS, Model, Policy
+from dualiq.policy.models import REWARDS, Model, Policy, PolicyWithMemory
 from dualiq.policy.storage import POLICY_FILE, reward_file, save_model
 from dualiq.training.folder import STATUS_FILE
 from dualiq.training.member import Member
@@ -34,14 +34,15 @@ def write_failed(member: Member, reason: str) -> None:
 
 
 def _write(member: Member, kind: type[Model], chain: Sequence[MLP], name: Path) -> None:
-    levels = member.recipe.levels
+    levels, remembers = member.recipe.levels, kind is Policy and member.recipe.method.memory
     assert levels.action_space is not None
-    model = kind(
+    model = (PolicyWithMemory if remembers else kind)(
         layout=levels.layout,
         standardiser=levels.standardiser,
         networks=[[(np.asarray(w), np.asarray(b)) for w, b in net.layers] for net in chain],
         activation=chain[0].activation,
         action_space=levels.action_space,
-        action_names=levels.datasets[0].action_names,
+        action_names=levels.action_names,
+        memory=remembers(member.recipe.settings) if remembers else None,
     )
     save_model(model, member.folder / name)

@@ -11,6 +11,7 @@ import loky
 
 from dualiq.data.limits import free_memory
 from dualiq.training.member import Member
+from dualiq.training.weighting import POOL_ROWS
 
 MAX_POPULATION = 256
 ACCELERATOR_THREADS = 4  # so that some programs compile while another runs
@@ -60,7 +61,7 @@ def _fit(group: Sequence[Member], hardware: Hardware) -> list[list[Member]]:
         trial = [*populations[-1], member]
         rows = sum(sum(map(len, levels)) for levels in {each.recipe.levels for each in trial})
         width = max(each.recipe.shapes.observations + each.recipe.shapes.actions for each in trial)
-        fits = 4 * rows * (width + 4) + working * len(trial) <= hardware.memory
+        fits = 4 * rows * (width + 5) + working * len(trial) <= hardware.memory
         if len(trial) > 1 and (not fits or len(trial) > MAX_POPULATION):
             populations.append([])
         populations[-1].append(member)
@@ -76,5 +77,6 @@ def _working_bytes(member: Member) -> float:
         earlier[stage.name] = stage.result(state)
         rows = sum(draw.size * (draw.window or 1) for draw in jax.tree.leaves(stage.draw))
         size = sum(leaf.nbytes for leaf in jax.tree.leaves(state))
+        size += POOL_ROWS * (stage.log_weights is not None)
         largest = max(largest, size * (4 + rows / 64))
     return largest

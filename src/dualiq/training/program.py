@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from dualiq.methods.contract import Method, Metrics, Results, Settings, Step
+from dualiq.methods.contract import Method, Metrics, Results, Settings, Stage, Step
 from dualiq.networks.shapes import Shapes
 from dualiq.training.table import Bounds, Table, draw_rows, gather
 
@@ -26,6 +26,10 @@ class Program:
     updates: int  # per call
     vectorised: bool
 
+    def stage_for(self, traits: "Traits") -> Stage:
+        settings = self.settings.model_copy(update=traits.swept)
+        return self.method.stages(settings, self.shapes)[self.stage]
+
 
 class Traits(NamedTuple):
     """How the members of one program differ."""
@@ -34,6 +38,7 @@ class Traits(NamedTuple):
     bounds: Bounds
     action_mask: Any
     swept: dict[str, Any]  # the float settings on which members disagree
+    pool: Any = None  # rows for `weighted` draws
 
 
 @partial(jax.jit, static_argnames="program", donate_argnames="state")
@@ -49,15 +54,17 @@ def advance(
     """Make updates `start` onwards of `total`. Returns the state and the mean metrics."""
 
     def one_member(state: Any, earlier: Results, traits: Traits) -> tuple[Any, Metrics]:
-        settings = program.settings.model_copy(update=traits.swept)
-        stage = program.method.stages(settings, program.shapes)[program.stage]
+        stage = program.stage_for(traits)
         draws, structure = jax.tree.flatten(stage.draw)
         stage_key = jax.random.fold_in(jax.random.key(traits.seed), program.stage)
 
         def plan(number: Array) -> tuple[Array, Array, list[Array]]:
             # Keyed by the update's number, so resuming and chunking leave the stream as it is.
             key, *keys = jax.random.split(jax.random.fold_in(stage_key, number), 1 + len(draws))
-            rows = [draw_rows(table, traits.bounds, d, k) for d, k in zip(draws, keys, strict=True)]
+            rows = [
+                draw_rows(table, traits.bounds, traits.pool, d, k)
+                for d, k in zip(draws, keys, strict=True)
+            ]
             return key, number / total, rows
 
         def update(state: Any, planned: tuple[Array, Array, list[Array]]) -> tuple[Any, Metrics]:

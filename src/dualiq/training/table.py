@@ -28,7 +28,8 @@ class Table(NamedTuple):
     rewards: Any
     terminals: Any
     next_rows: Any  # a row's own number where it has no next observation
-    episode_ends: Any  # the last row of each row's episode
+    episode_ends: Any  # the last row of each row's episode; it never falls
+    returns_to_go: Any
 
 
 Bounds = Any  # int32[levels + 1]: the first row of each level, then the end of the last
@@ -43,7 +44,7 @@ def build_table(data: Sequence[Levels], shapes: Shapes) -> tuple[Table, list[Bou
     action_shape = () if shapes.discrete else (shapes.actions,)
     action_values = rows * int(np.prod(action_shape))
     require_memory(
-        4 * ((rows + extras) * shapes.observations + action_values + 4 * rows), "training"
+        4 * ((rows + extras) * shapes.observations + action_values + 5 * rows), "training"
     )
     table = Table(
         observations=_zeros((observed, shapes.observations), np.float32),
@@ -52,7 +53,9 @@ def build_table(data: Sequence[Levels], shapes: Shapes) -> tuple[Table, list[Bou
         terminals=_zeros((capacity,), np.bool_),
         next_rows=_zeros((capacity,), np.int32),
         episode_ends=_zeros((capacity,), np.int32),
+        returns_to_go=_zeros((capacity,), np.float32),
     )
+    table.episode_ends[rows:] = rows
     start, extra_start, bounds = 0, rows, []
     for levels in data:
         bounds.append(np.cumsum([start, *map(len, levels)]).astype(np.int32))
@@ -90,6 +93,7 @@ def _fill(table: Table, dataset: Dataset, levels: Levels, start: int, extra_star
             )
     if dataset.rewards is not None:
         table.rewards[rows] = dataset.rewards
+        _fill_returns(table.returns_to_go[rows], dataset)
     table.terminals[rows] = dataset.terminals
     next_rows = table.next_rows[rows]
     next_rows[:] = np.arange(start + 1, rows.stop + 1, dtype=np.int32)
@@ -99,13 +103,29 @@ def _fill(table: Table, dataset: Dataset, levels: Levels, start: int, extra_star
     table.episode_ends[rows] = np.repeat(last_rows, dataset.lengths)
 
 
-def draw_rows(table: Table, bounds: Bounds, draw: Draw, key: PRNGKeyArray) -> Array:
-    levels = len(bounds) - 1
-    if draw.source == "equal":
-        start, stop = bounds[:-1, None], bounds[1:, None]
-    else:
-        first, last = {"pooled": (0, levels), "best": (0, 1), "rest": (1, levels)}[draw.source]
-        start, stop = bounds[first, None, None], bounds[last, None, None]
+def _fill_returns(returns_to_go: np.ndarray, dataset: Dataset) -> None:
+    rewards: Any = dataset.rewards
+    to_end = np.cumsum(rewards[::-1], dtype=np.float64)[::-1]
+    after_episode = np.append(to_end[dataset.first_rows[1:]], 0.0)
+    for block in blocks(len(dataset), 1):
+        episodes = np.searchsorted(dataset.last_rows, np.arange(block.start, block.stop))
+        returns_to_go[block] = to_end[block] - after_episode[episodes]
+    returns_to_go[dataset.first_rows] = dataset.returns  # to the last bit, for thresholds on them
+
+
+def draw_rows(table: Table, bounds: Bounds, pool: Any, draw: Draw, key: PRNGKeyArray) -> Array:
+    if draw.source == "weighted":
+        return pool[jax.random.randint(key, (draw.size,), 0, len(pool))]
+    last = len(bounds) - 1
+    cuts = {
+        "equal": range(last + 1),
+        "halves": (0, 1, last),
+        "pooled": (0, last),
+        "best": (0, 1),
+        "rest": (1, last),
+    }
+    edges = bounds[np.array(cuts[draw.source]), None]
+    start, stop = edges[:-1], edges[1:]
     rows = jax.random.randint(key, (len(start), max(1, draw.size // len(start))), start, stop)
     if draw.initial:
         # The start of the following episode: that of the row's own would favour long episodes.
@@ -125,6 +145,7 @@ def gather(table: Table, bounds: Bounds, draw: Draw, rows: Array, shapes: Shapes
         table.terminals[rows],
     )
     levels = (rows[..., None] >= bounds[1:-1]).sum(-1)
+    first_rows = jnp.searchsorted(table.episode_ends, table.episode_ends[rows])
     return Batch(
         observations=table.observations[rows],
         actions=jax.nn.one_hot(actions, shapes.actions) if shapes.discrete else actions,
@@ -135,4 +156,7 @@ def gather(table: Table, bounds: Bounds, draw: Draw, rows: Array, shapes: Shapes
         levels=levels,
         ranks=1 - levels / max(1, shapes.levels - 1),
         in_episode=in_episode,
+        times=rows - first_rows,
+        returns_to_go=table.returns_to_go[rows],
+        episode_returns=table.returns_to_go[first_rows],
     )

@@ -28,6 +28,17 @@ def minari_root() -> Path:
     return Path(os.environ.get("MINARI_DATASETS_PATH") or Path.home() / ".minari/datasets")
 
 
+def reference_returns(source: str) -> tuple[float, float]:
+    """The returns that score 0 and 100, as a Minari data set's folder or id states them."""
+    folder = Path(source).expanduser()
+    file = (folder if folder.exists() else minari_root() / folder) / "data" / METADATA_FILE
+    metadata = read_json(file) if file.exists() else {}
+    low, high = (metadata.get(f"ref_{end}_score") for end in ("min", "max"))
+    if not (isinstance(low, int | float) and isinstance(high, int | float) and low < high):
+        raise DualiqError(f"{source} is not a Minari data set with reference scores.")
+    return low, high
+
+
 def read_minari(folder: Path, options: ReadOptions) -> Log:
     """`folder` is a data set's `data` folder."""
     metadata = read_json(folder / METADATA_FILE) if (folder / METADATA_FILE).exists() else None

@@ -1,0 +1,39 @@
+"""A task's data and its trial."""
+
+from concurrent.futures import Executor
+
+from dualiq.bench.spec import TaskSpec
+from dualiq.data.levels import Levels
+from dualiq.data.loading import load
+from dualiq.data.ranking import rank_as_written
+from dualiq.data.readers.minari import reference_returns
+from dualiq.errors import about
+from dualiq.sim.collection import collect_plan, plan_suite
+from dualiq.sim.evaluation import Trial, checked_trial
+from dualiq.sim.mixtures import Mixture, hide_experts
+
+
+def prepare_task(
+    task: TaskSpec, seed: int, simulators: Executor
+) -> tuple[TaskSpec, Levels, Trial | None]:
+    """The task comes back with any reference returns that its data supplies."""
+    with about(task.name):
+        env = task.env
+        if task.suite:
+            shape = (task.sizes, task.sigmas, task.mixture, task.scale)
+            plan = plan_suite(env or task.name, task.suite, *shape)
+            env = (plan if isinstance(plan, Mixture) else plan[0]).task
+            levels = Levels(collect_plan(plan, seed, simulators))
+        else:
+            datasets = [load(source, **task.read) for source in task.data]
+            levels = Levels(rank_as_written(datasets, task.rank_by))
+        if task.hidden_experts is not None:
+            experts, *others = levels
+            levels = Levels(hide_experts(experts, others, task.hidden_experts))
+        if task.minari_references:
+            low, high = reference_returns(task.data[0])
+            task = task.model_copy(update={"random_return": low, "expert_return": high})
+        if env is None:
+            return task, levels, None
+        trial = Trial(env, task.episodes, task.max_steps, task.env_options)
+        return task, levels, checked_trial(simulators, trial, levels.layout, levels.action_space)

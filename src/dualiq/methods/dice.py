@@ -1,0 +1,52 @@
+"""KL dual-V on a discriminator's reward: DemoDICE (Kim et al.), SMODICE (Ma et al.)."""
+
+from functools import partial
+
+from pydantic import NonNegativeFloat
+
+from dualiq.methods.cloning import trained_actor
+from dualiq.methods.contract import Method, Needs, Source, Stage
+from dualiq.methods.discriminator import Discriminator, DiscriminatorSettings, Reads
+from dualiq.methods.dual_v import DualVStageSettings, dual_v_stage, normalised_kl
+from dualiq.networks.shapes import Shapes
+
+
+class DemoDICESettings(DualVStageSettings, DiscriminatorSettings):
+    alpha: NonNegativeFloat = 1.0
+
+
+class SMODICESettings(DemoDICESettings):
+    alpha: NonNegativeFloat = 0.0
+
+
+def stages(reads: Reads, source: Source, settings: DemoDICESettings, shapes: Shapes) -> list[Stage]:
+    discriminator = Discriminator(settings, reads, source)
+    return [
+        discriminator.stage(shapes),
+        dual_v_stage(
+            settings,
+            shapes,
+            objective=normalised_kl(1 + settings.alpha),
+            reward=discriminator.log_ratio,
+            source=source,
+            restarts=True,
+        ),
+    ]
+
+
+DEMODICE = Method(
+    name="demodice",
+    summary="Cloning weighted by a visitation ratio towards the best level.",
+    settings=DemoDICESettings,
+    needs=Needs(levels=2),
+    stages=partial(stages, "state-action", "pooled"),
+    policy=trained_actor,
+)
+SMODICE = Method(
+    name="smodice",
+    summary="Matching the expert's states, with actions from the other data alone.",
+    settings=SMODICESettings,
+    needs=Needs(levels=2, expert_actions=False),
+    stages=partial(stages, "state", "rest"),
+    policy=trained_actor,
+)

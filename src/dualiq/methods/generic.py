@@ -1,0 +1,110 @@
+"""Dual-Q and dual-V themselves, with the divergence, the reward and the gradient left open."""
+
+from collections.abc import Callable
+from typing import Literal, Self
+
+from jaxtyping import Array
+from pydantic import NonNegativeFloat, PositiveFloat
+
+from dualiq.data.levels import Levels
+from dualiq.duality.dual import dual_objective
+from dualiq.methods.cloning import trained_actor
+from dualiq.methods.contract import Batch, Draw, Method, Needs, Source, Stage, Step
+from dualiq.methods.discriminator import Discriminator, DiscriminatorSettings
+from dualiq.methods.dual_v import DualVStageSettings, dual_v_stage, pointwise
+from dualiq.methods.soft_q import PureSoftQSettings, Values, soft_policy, soft_q_stage
+from dualiq.methods.values import DivergenceSettings, RewardScaleSettings
+from dualiq.networks.shapes import Shapes
+
+Reward = Callable[[Batch, Step], Array | float]
+
+
+class GenericSettings(RewardScaleSettings, DivergenceSettings, DiscriminatorSettings):
+    reward: Literal["auto", "data", "zero", "state", "state-action", "transition"] = "auto"
+    gradient: Literal["full", "semi"] = "semi"
+    alpha: PositiveFloat = 1.0
+
+    def resolved(self, levels: Levels) -> tuple[Self, list[str]]:
+        paid = all(level.rewards is not None for level in levels)
+        settings = self.decided(
+            reward="data" if paid else "state-action" if len(levels) > 1 else "zero"
+        )
+        classifies = settings.reward not in ("data", "zero")
+        needs = Needs(levels=1 + classifies, rewards=settings.reward == "data")
+        needs.check(f"reward={settings.reward}", levels)
+        if settings.reward != "data":
+            settings = settings.decided(initial_value=0.0)
+        return super(GenericSettings, settings).resolved(levels)
+
+    @property
+    def source(self) -> Source:
+        """With no reward the aim is only to stay near the data, so it is the expert's."""
+        return "best" if self.reward == "zero" else "pooled"
+
+
+class DualQSettings(GenericSettings, PureSoftQSettings):
+    conservatism: NonNegativeFloat = 0.0
+    value_cap: PositiveFloat = 1e4
+
+
+class DualVSettings(GenericSettings, DualVStageSettings):
+    pass
+
+
+def _reward(settings: GenericSettings, shapes: Shapes) -> tuple[list[Stage], Reward]:
+    """The stages that a reward needs first, and the reward."""
+    match settings.reward:
+        case "zero":
+            return [], lambda *_: 0.0
+        case "data" | "auto":
+            return [], lambda batch, _: settings.reward_scale * batch.rewards
+        case reads:
+            discriminator = Discriminator(settings, reads, "pooled")
+            return [discriminator.stage(shapes)], discriminator.log_ratio
+
+
+def q_stages(settings: DualQSettings, shapes: Shapes) -> list[Stage]:
+    first, reward = _reward(settings, shapes)
+
+    def objective(values: Values, batch: Batch, step: Step) -> Array:
+        following = values.next_value if settings.gradient == "full" else values.next_target
+        residual = reward(batch, step) + following - values.q
+        return dual_objective(
+            values.value - following, residual, settings.conjugate, settings.alpha
+        )
+
+    draw = Draw(settings.batch_size, settings.source)
+    return [*first, soft_q_stage(settings, shapes, objective=objective, draw=draw)]
+
+
+def v_stages(settings: DualVSettings, shapes: Shapes) -> list[Stage]:
+    first, reward = _reward(settings, shapes)
+    main = dual_v_stage(
+        settings,
+        shapes,
+        objective=pointwise(settings, settings.alpha),
+        reward=reward,
+        source=settings.source,
+        restarts=settings.reward != "data",
+        full_gradient=settings.gradient == "full",
+        initial_value=settings.initial_value,
+    )
+    return [*first, main]
+
+
+DUAL_Q = Method(
+    name="dual-q",
+    summary="The two-player dual, by divergence, reward and gradient.",
+    settings=DualQSettings,
+    needs=Needs(),
+    stages=q_stages,
+    policy=soft_policy,
+)
+DUAL_V = Method(
+    name="dual-v",
+    summary="The one-player dual, by divergence, reward and gradient.",
+    settings=DualVSettings,
+    needs=Needs(),
+    stages=v_stages,
+    policy=trained_actor,
+)

@@ -1,0 +1,110 @@
+"""Practical ReCOIL (Sikchi et al.): Q is pinned on the expert and Bellman-consistent elsewhere.
+
+With no reward, Q(s, a) becomes `expert_value` · γᵏ, k being a soft count of the steps to an
+expert-like pair. It is the released code's Q, plus 200.
+"""
+
+from dataclasses import replace
+from functools import partial
+from typing import Self
+
+import jax.numpy as jnp
+from jaxtyping import Array
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+
+from dualiq.data.levels import Levels
+from dualiq.duality.in_sample import gumbel_loss
+from dualiq.methods.cloning import cloning_stage, trained_actor
+from dualiq.methods.contract import (
+    AUTO,
+    AutoPositive,
+    Batch,
+    Draw,
+    Method,
+    Metrics,
+    Needs,
+    Results,
+    Share,
+    Stage,
+    Step,
+)
+from dualiq.methods.descent import Networks, descent
+from dualiq.methods.in_sample import InSampleSettings, InSampleValues
+from dualiq.methods.recovery import RecoverySettings, recovered_reward, recovery_stage
+from dualiq.networks.shapes import Shapes
+
+MIN_EXPERT_SHARE = 0.01  # of the rows to clone, before weighting
+MIN_CLOSENESS = 1e-3
+
+
+class ReCOILSettings(RecoverySettings, InSampleSettings):
+    critic_steps: PositiveInt = 3_000
+    critic_rate: PositiveFloat = 1e-3
+    expert_value: PositiveFloat = 10.0
+    temperature: PositiveFloat = 2.0
+    clip: PositiveFloat = 7.0
+    sharpness: NonNegativeFloat = 0.3
+    focus: NonNegativeFloat = 3.0
+    expert_weight: AutoPositive = AUTO
+    final_phase: Share = 0.0
+
+    def resolved(self, levels: Levels) -> tuple[Self, list[str]]:
+        expert, *rest = map(len, levels)
+        return self.decided(expert_weight=max(1.0, MIN_EXPERT_SHARE * sum(rest) / expert)), []
+
+
+def stages(settings: ReCOILSettings, shapes: Shapes) -> list[Stage]:
+    top, halves = settings.expert_value, Draw(settings.batch_size, "halves")
+    values = InSampleValues(
+        settings,
+        shapes,
+        maximiser=partial(gumbel_loss, temperature=settings.temperature, clip=settings.clip),
+        reward=lambda *_: 0.0,
+        value_range=(0.0, top),
+    )
+
+    def loss(nets: Networks, targets: Networks, batch: Batch, step: Step) -> tuple[Array, Metrics]:
+        return values.loss(nets, targets, batch, step, pin=top)[:2]
+
+    def log_weights(batch: Batch, earlier: Results) -> Array:
+        """exp(α(Q − V)), times a power of V. That is the same for all of a state's actions, so
+        it changes only where the actor spends its capacity.
+        """
+        nets = earlier["values"]
+        value = values.value(nets, batch.observations)
+        advantage = values.q(nets, batch).min(0) - value
+        return (
+            jnp.minimum(settings.sharpness * advantage, jnp.log(settings.max_weight))
+            + settings.focus * jnp.log((value / top).clip(MIN_CLOSENESS, 1))
+            + jnp.where(batch.levels == 0, jnp.log(settings.expert_weight), 0)
+        )
+
+    def implied(batch: Batch, step: Step) -> Array:
+        nets = step.earlier["values"]
+        return values.q(nets, batch).mean(0) - values.following(nets, batch)
+
+    cloning = cloning_stage(settings, shapes, Draw(settings.batch_size, "weighted"))
+    return [
+        descent(
+            "values",
+            draw=halves,
+            networks=lambda rng, _: values.networks(rng),
+            loss=loss,
+            optimisers=values.optimisers,
+            polyak={"q": settings.polyak},
+            steps=settings.critic_steps,
+        ),
+        replace(cloning, log_weights=log_weights),
+        recovery_stage(settings, shapes, halves, implied),
+    ]
+
+
+RECOIL = Method(
+    name="recoil",
+    summary="Cloning of whatever leads to the expert's steps. The default with unranked data.",
+    settings=ReCOILSettings,
+    needs=Needs(levels=2),
+    stages=stages,
+    policy=trained_actor,
+    rewards=recovered_reward,
+)

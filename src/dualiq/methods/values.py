@@ -1,0 +1,54 @@
+"""Settings that methods with value functions share."""
+
+from typing import Annotated, Self
+
+import numpy as np
+from jax.lax import stop_gradient
+from jaxtyping import Array
+from pydantic import AfterValidator, Field, PositiveFloat
+
+from dualiq.data.levels import Levels
+from dualiq.duality.divergences import find_divergence
+from dualiq.methods.contract import AUTO, AutoFloat, AutoPositive, OpenShare, Settings, Widths
+
+DivergenceName = Annotated[str, AfterValidator(lambda name: find_divergence(name).name)]
+
+
+class ValueSettings(Settings):
+    critic_hidden: Widths = (128, 128)
+    critic_rate: PositiveFloat = 3e-4
+    discount: OpenShare = 0.99
+
+
+class CriticSettings(ValueSettings):
+    polyak: OpenShare = 0.01
+
+
+class RewardScaleSettings(ValueSettings):
+    """For methods that read the data's own rewards."""
+
+    reward_scale: AutoPositive = AUTO
+    initial_value: AutoFloat = AUTO  # added to the value networks' outputs
+
+    def resolved(self, levels: Levels) -> tuple[Self, list[str]]:
+        """Scale rewards to a root mean square of 1, and start values at the best constant."""
+        settings, notes = super().resolved(levels)
+        rewards = [level.rewards for level in levels if level.rewards is not None]
+        count = max(1, sum(map(len, rewards)))
+        energy = sum(np.square(part, dtype=np.float64).sum() for part in rewards)
+        settings = settings.decided(reward_scale=float(np.sqrt(count / energy)) if energy else 1.0)
+        mean = settings.reward_scale * sum(part.sum(dtype=np.float64) for part in rewards) / count
+        ending = sum(level.terminals.sum() for level in levels) / sum(map(len, levels))
+        steady = float(mean / (1 - self.discount * (1 - ending)))
+        return settings.decided(initial_value=steady), notes
+
+
+class DivergenceSettings(Settings):
+    divergence: DivergenceName = "chi-squared"
+    max_weight: float = Field(100.0, gt=1)  # at 1 or less, a dual has no minimum
+
+    def conjugate(self, y: Array) -> Array:
+        return find_divergence(self.divergence).positive_conjugate(y, self.max_weight)
+
+    def ratio(self, y: Array) -> Array:
+        return find_divergence(self.divergence).ratio(stop_gradient(y), self.max_weight)
