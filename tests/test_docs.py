@@ -8,9 +8,10 @@ import pytest
 from dualiq.bench.planning import checked_methods
 from dualiq.bench.spec import read_spec
 from dualiq.methods.registry import methods
-from problems import python
+from problems import dualiq_cli, python
 
 DOCS = Path(__file__).parents[1] / "docs"
+TUTORIAL = DOCS / "tutorial.md"
 
 
 def blocks(page, language):
@@ -18,12 +19,24 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in sorted(DOCS.glob("*.md")) if blocks(p, "python")], ids=lambda p: p.name
+    "page",
+    [p for p in sorted(DOCS.rglob("*.md")) if blocks(p, "python") and p != TUTORIAL],
+    ids=lambda p: p.name,
 )
 def test_python_examples_pass_their_own_assertions(page, tmp_path):
     code = "\n".join(blocks(page, "python"))
     assert "assert" in code
     python(code, cwd=tmp_path)
+
+
+def test_the_tutorial_runs_from_top_to_bottom(tmp_path):
+    for language, code in re.findall(r"```(python|sh)\n(.*?)```", TUTORIAL.read_text(), re.DOTALL):
+        if language == "python":
+            python(code, cwd=tmp_path)
+        for line in code.splitlines() if language == "sh" else []:
+            done = dualiq_cli(*line.split()[1:], cwd=tmp_path)
+            assert done.returncode == 0, done.stderr
+    assert "Suspect episodes" in (tmp_path / "runs/cart/report.html").read_text()
 
 
 def test_the_bench_definition_is_valid(tmp_path):

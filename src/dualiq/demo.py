@@ -5,6 +5,8 @@ from pathlib import Path
 from dualiq.data.dataset import Dataset
 from dualiq.data.levels import Levels
 from dualiq.errors import DualiqError
+from dualiq.files import write_atomically
+from dualiq.judging.assessment import assess
 from dualiq.methods.bc import BC
 from dualiq.methods.ranked_dvl import RANKED_DVL
 from dualiq.report.plots import plot_scores
@@ -49,7 +51,8 @@ def run_demo(out: Path, seed: int, steps: int | None) -> dict[str, dict[str, flo
                 for name, outcome in reversed([*zip(contenders, outcomes.values(), strict=True)])
             },
         }
-        plot_scores(out / PLOT_FILE, f"{TASK}, {SUITE} demonstrations", scores)
+        write_atomically(out / PLOT_FILE, plot_scores(f"{TASK}, {SUITE} demonstrations", scores))
+        assess(out, levels, "auto", unranked=False)
     return scores
 
 

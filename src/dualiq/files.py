@@ -1,11 +1,14 @@
 """Writing files so that a crash or a full disk leaves the old content whole."""
 
+import csv
+import io
 import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +49,16 @@ def new_folder(path: Path) -> Iterator[Path]:
 
 def write_json(path: Path, content: Any) -> None:
     write_atomically(path, (json.dumps(content, indent=2) + "\n").encode())
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    def inert(cell: Any) -> Any:  # a spreadsheet would run these as formulas
+        risky = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+        return f"'{cell}" if risky else cell
+
+    text = io.StringIO()
+    csv.writer(text).writerows(map(inert, row) for row in chain([header], rows))
+    write_atomically(path, text.getvalue().encode())
 
 
 def read_json(path: Path) -> Any:

@@ -19,7 +19,7 @@ from dualiq import Dataset, DualiqError
 from dualiq.bench.planning import checked_methods
 from dualiq.bench.spec import built_in, read_spec
 from dualiq.bench.statistics import bootstrap_interval, interquartile_mean
-from dualiq.sim.suites import suite_levels
+from dualiq.sim.collection import plan_suite
 
 DEFINITION = """
 seeds = 2
@@ -123,7 +123,19 @@ def test_built_in_definitions_are_sound(name):
     spec = read_spec(name)
     assert checked_methods(spec)
     for task in spec.tasks:
-        assert suite_levels(task.env or task.name, task.suite, task.sizes, task.sigmas)
+        shape = (task.sizes, task.sigmas, task.mixture, task.scale)
+        if task.suite:
+            assert plan_suite(task.env or task.name, task.suite, *shape)
+        else:
+            assert task.minari_references or task.expert_return
+
+
+def test_data_out_of_reach_is_marked_as_not_run(tmp_path):
+    results = dualiq.run_bench("d4rl-rewarded", tmp_path, tasks=["antmaze"], seeds=1)
+    assert {result.state for result in results} == {"not run"}
+    assert (
+        "- antmaze umaze: D4RL/antmaze/umaze-v1: no such" in (tmp_path / "results.md").read_text()
+    )
 
 
 @given(st.lists(st.lists(st.floats(0, 100), min_size=3, max_size=3), min_size=1, max_size=5))

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import dualiq
+from dualiq.bench.spec import DEFINITIONS
 from dualiq.methods.bc import BC
 from problems import small
 
@@ -62,3 +63,25 @@ def test_loads_with_its_known_figures_and_trains(name, tmp_path):
     losses = [row["metrics"]["actor_loss"] for row in run.metrics()]
     assert losses[-1] < losses[0]
     assert run.policy()(data.observations[:5]).shape == data.actions[:5].shape
+
+
+def test_the_d4rl_protocol_on_the_door_data(tmp_path, monkeypatch):
+    pytest.importorskip("gymnasium_robotics")
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(Path(ROOT, "minari-door-human")))
+    # The human episodes stand in for the expert's, which are not among the files.
+    text = (DEFINITIONS / "d4rl-imitation.toml").read_text()
+    text = text.replace("door/expert", "door/human").replace("= 200,", "= 3, episodes = 2,")
+    (tmp_path / "door.toml").write_text(text)
+    human, cloned = dualiq.run_bench(
+        tmp_path / "door.toml",
+        tmp_path / "out",
+        tasks=["door"],
+        methods=["bc"],
+        seeds=1,
+        steps=10,
+        curve=0,
+    )
+    assert (human.state, cloned.state) == ("finished", "not run")
+    assert human.score == pytest.approx(100 * (human.mean_return + 45.807) / 2_986.385, abs=0.01)
+    (run,) = (tmp_path / "out/runs").glob("*/bc/1")
+    assert [level["episodes"] for level in dualiq.Run(run).description["levels"]] == [1, 28]

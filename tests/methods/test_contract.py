@@ -7,6 +7,7 @@ import dualiq
 from dualiq.methods.registry import methods
 from dualiq.training import outputs
 from dualiq.training.program import advance
+from exporting import check_export
 from problems import CELLS, HIGH, LOW, corridor_levels, homing_levels, homing_score, small
 
 STEPS = 1_500
@@ -34,6 +35,7 @@ def test_learns_the_known_answer_and_keeps_the_contract(method, tmp_path, monkey
     reloaded = {run.policy(seed)(states).tobytes() for seed in (0, 1)}
     assert reloaded == {m(states).tobytes() for m in saved if isinstance(m, dualiq.Policy)}
     assert len(reloaded) == 2
+    check_export(run.policy(), states)
 
 
 @each_method
@@ -45,7 +47,9 @@ def test_learns_discrete_actions_or_refuses_them_by_name(method, tmp_path):
         )
 
     if method.needs.accepts_discrete:
-        assert train().policy()(CELLS[:, None]).tolist() == (-np.sign(CELLS)).tolist()
+        policy = train().policy()
+        assert policy(CELLS[:, None]).tolist() == (-np.sign(CELLS)).tolist()
+        check_export(policy, CELLS[:, None])
     else:
         with pytest.raises(dualiq.DualiqError, match=f"{method.name} does not support discrete"):
             train()

@@ -10,6 +10,7 @@ from dualiq.errors import DualiqError
 from dualiq.policy.models import Policy
 from dualiq.policy.storage import load_policy
 from dualiq.sim.evaluation import Trial, checked_trial
+from dualiq.sim.video import check_video, choose_renderer, film
 from dualiq.sim.workers import simulator_pool
 from dualiq.training.folder import RUN_FILE, Run
 
@@ -21,18 +22,25 @@ def evaluate(
     episodes: int | None = None,
     max_steps: int | None = None,
     seed: int | None = None,
+    video: str | PathLike[str] | None = None,
 ) -> dict[str, Any]:
     """Roll out a policy, or that of each seed of a run unless `seed` picks one.
 
     The result's figures are over all those episodes. `seeds` has each seed's own, or its status
-    where it has no policy.
+    where it has no policy. `video` is a .gif or .mp4 file for the chosen policy's first episode.
     """
     policies, others = _policies(run, seed)
     first = next(iter(policies.values()))
-    with simulator_pool() as pool:
+    if video:
+        check_video(Path(video))
+    with simulator_pool(**(choose_renderer() if video else {})) as pool:
         trial = checked_trial(
             pool, Trial(env, episodes, max_steps), first.layout, first.action_space
         )
+        if video:
+            film(
+                pool, trial, run if isinstance(run, Policy) else load_policy(run, seed), Path(video)
+            )
         results = {seed: trial.run(pool, policy) for seed, policy in policies.items()}
     overall = dict(next(iter(results.values())))
     for key in ("mean_return", "score", "success_rate", "mean_length"):

@@ -1,13 +1,21 @@
 """`dualiq.train`."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from dualiq.api.selection import choose_seed
+from dualiq.data.dataset import Dataset
 from dualiq.data.levels import Levels
 from dualiq.data.loading import load
+from dualiq.data.splitting import hold_out
 from dualiq.errors import DualiqError
+from dualiq.judging import assessment
+from dualiq.judging.findings import ranking_warnings, read_assessment
+from dualiq.judging.selection import sampled, save_held_out
+from dualiq.judging.sorting import sort_into_levels
 from dualiq.methods.contract import Method
 from dualiq.methods.registry import choose_method, find_method
 from dualiq.sim.evaluation import Trial, checked_trial, describe
@@ -17,6 +25,7 @@ from dualiq.training.folder import RUN_FILE, Run, locked
 from dualiq.training.member import Progress, Recipe, seed_list
 
 CURVE_POINTS = 4
+MAX_HOLDOUT = 0.5
 
 
 def train(
@@ -28,6 +37,9 @@ def train(
     seeds: int | Iterable[int] = 1,
     settings: Mapping[str, Any] | None = None,
     unranked: Any = None,
+    find_levels: bool = False,
+    holdout: float = 0.0,
+    assess: bool = True,
     env: str | None = None,
     episodes: int | None = None,
     max_steps: int | None = None,
@@ -36,19 +48,29 @@ def train(
 ) -> Run:
     """Train on one data set or a list of them, best first. Repeat the call to resume it.
 
-    Each is a `Dataset` or anything that `load` takes. `unranked` data becomes the last level.
-    `steps` counts the method's main updates, and `seeds` is a number of seeds or a list of them.
-    `env` adds evaluation, over `episodes` of at most `max_steps`. `callback` gets each row of
-    metrics, from a training thread. Raises `DualiqError` if no seed finishes.
+    Each is a `Dataset` or anything that `load` takes. `unranked` data becomes the last level, or
+    with `find_levels` is sorted into several. `steps` counts the method's main updates, and `seeds`
+    is a number of seeds or a list of them. `holdout` is the share of each level to keep for
+    choosing a policy. `assess` trains the judges that `score` and the report use. `env` adds
+    evaluation, over `episodes` of at most `max_steps`. `callback` gets each row of metrics, from a
+    training thread. Raises `DualiqError` if no seed finishes.
     """
     say: Callable[[str], None] = (lambda _: None) if quiet else lambda line: print(line, flush=True)
     seeds, chosen = seed_list(seeds), None if method is None else find_method(method)
-    sources = [*_sources(data), *([] if unranked is None else [unranked])]
-    levels = Levels([load(source) for source in sources])
+    if not 0 <= holdout <= MAX_HOLDOUT:
+        raise DualiqError(f"holdout must be from 0 to {MAX_HOLDOUT}, not {holdout}.")
+    piled = unranked is not None
+    levels = Levels([load(source) for source in [*_sources(data), *[unranked] * piled]])
+    if find_levels:
+        levels = Levels(sort_into_levels(levels))
     reason = "as asked"
     if chosen is None:
-        chosen, reason = choose_method(levels, unranked is not None)
+        chosen, reason = choose_method(levels, piled and not find_levels)
     recipe = Recipe.checked(chosen, settings or {}, levels, steps)
+    held: list[Dataset] = []
+    if holdout:
+        kept, spare = zip(*(hold_out(level, holdout) for level in levels), strict=True)
+        recipe, held = replace(recipe, levels=Levels(kept)), sampled(spare)
 
     with simulator_pool() as simulators:
         trial = None
@@ -57,16 +79,34 @@ def train(
                 simulators, Trial(env, episodes, max_steps), levels.layout, levels.action_space
             )
         with locked(Path(out), RUN_FILE):
-            members = enrol(recipe, seeds, Path(out), CURVE_POINTS if trial else 0)
+            members = enrol(recipe, seeds, Path(out), CURVE_POINTS if trial or held else 0)
             say("\n".join(_introduction(recipe, reason)))
             trials = dict.fromkeys(members, trial)
             outcomes = train_and_evaluate(trials, simulators, quiet=quiet, callback=callback)
 
-    lines = [f"Seed {member.seed} {_described(each)}." for member, each in outcomes.items()]
-    if all(outcome.status["state"] == "failed" for outcome in outcomes.values()):
-        raise DualiqError(" ".join(lines))
-    say("\n".join([*lines, f"Saved in {out}."]))
-    return Run(out)
+            lines = [f"Seed {each.seed} {_described(result)}." for each, result in outcomes.items()]
+            if all(outcome.status["state"] == "failed" for outcome in outcomes.values()):
+                raise DualiqError(" ".join(lines))
+            say("\n".join(lines))
+            run = Run(out)
+            if held:
+                save_held_out(run.path, held)
+            if why := choose_seed(run, held or sampled(levels.datasets), bool(held)):
+                say(why)
+            if assess:
+                for line in _assessed(run, levels, piled):
+                    say(line)
+    say(f"Saved in {out}.")
+    return run
+
+
+def _assessed(run: Run, levels: Levels, unranked: bool) -> list[str]:
+    if read_assessment(run) is None:
+        assessment.assess(run.path, levels, run.settings.get("termination", "auto"), unranked)
+    found = read_assessment(run) or {"judged": [], "suspects": []}
+    count = len(found["suspects"])
+    doubts = [f"{count:,} episodes look ranked wrongly; dualiq report lists them."] * (count > 0)
+    return [*doubts, *(f"Warning: {warning}" for warning in ranking_warnings(found))]
 
 
 def _sources(data: Any) -> Sequence[Any]:

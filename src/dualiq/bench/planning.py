@@ -9,8 +9,10 @@ from pathlib import Path
 
 from dualiq.bench.spec import BenchSpec, MethodSpec, TaskSpec
 from dualiq.bench.tasks import prepare_task
+from dualiq.data.levels import Levels
 from dualiq.data.validation import validate
 from dualiq.errors import DualiqError, about
+from dualiq.judging.sorting import sort_into_levels
 from dualiq.methods.registry import find_method
 from dualiq.sim.evaluation import Trial
 from dualiq.training.execution import enrol
@@ -73,6 +75,7 @@ def plan_jobs(
             for seed in seeds:
                 resolved, levels, trial = prepared[task.name, seed if task.suite else seeds[0]]
                 with about(f"{entry.name} on {task.name}"):
+                    levels = Levels(sort_into_levels(levels)) if entry.find_levels else levels
                     recipe = Recipe.checked(method, entry.settings, levels, entry.steps)
                 run = out / "runs" / _folder_name(task.name) / _folder_name(entry.name) / str(seed)
                 (member,) = enrol(recipe, [seed], run, curve if trial else 0)

@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from dualiq.bench.planning import Job
-from dualiq.bench.tables import write_csv
 from dualiq.data.dataset import Dataset
+from dualiq.files import write_atomically, write_csv
+from dualiq.judging.findings import PERCENTILES
 from dualiq.policy.models import Reward
 from dualiq.policy.storage import load_reward, reward_file
 from dualiq.report.plots import plot_boxes
 
-PERCENTILES = (5, 25, 50, 75, 95)
 SAMPLED_ROWS = 5_000
 
 
@@ -33,7 +33,7 @@ def write_reference_rewards(out: Path, jobs: Sequence[Job]) -> None:
     if rows:
         header = ["task", "method", "seed", "level", *(f"p{p}" for p in PERCENTILES)]
         write_csv(out / "reference-reward.csv", header, rows)
-        plot_boxes(out / "reference-reward.png", panels)
+        write_atomically(out / "reference-reward.png", plot_boxes(panels))
 
 
 def _scores(reward: Reward, level: Dataset) -> np.ndarray:

@@ -25,6 +25,7 @@ class TaskSpec(_Strict):
     name: str
     env: str | None = None
     env_options: dict[str, Any] = {}
+    reset_options: dict[str, Any] = {}
     episodes: int | None = None
     max_steps: int | None = None
     random_return: float | None = None
@@ -40,6 +41,7 @@ class TaskSpec(_Strict):
     read: dict[str, Any] = {}
     rank_by: str | None = None
     hidden_experts: NonNegativeInt | None = None  # episodes of the first data set
+    merge_lower: bool = False  # whether all levels but the best become one unranked set
     minari_references: bool = False  # whether the reference returns are the first data set's
 
     @model_validator(mode="after")
@@ -60,6 +62,7 @@ class MethodSpec(_Strict):
     steps: int | None = None
     settings: dict[str, Any] = {}
     sweep: dict[str, list[Any]] = {}
+    find_levels: bool = False  # whether to sort a task's second level into several
 
     def variants(self) -> list["MethodSpec"]:
         """One for each combination of the swept values."""
@@ -68,8 +71,8 @@ class MethodSpec(_Strict):
         for values in itertools.islice(combinations, MAX_VARIANTS + 1):
             swept = dict(zip(self.sweep, values, strict=True))
             name = " ".join([self.name, *(f"{key}={value}" for key, value in swept.items())])
-            method, settings = self.method or self.name, self.settings | swept
-            found.append(MethodSpec(name=name, method=method, steps=self.steps, settings=settings))
+            changes = {"name": name, "method": self.method or self.name, "sweep": {}}
+            found.append(self.model_copy(update=changes | {"settings": self.settings | swept}))
         if not 0 < len(found) <= MAX_VARIANTS:
             raise DualiqError(f"the sweep of {self.name} must give 1 to {MAX_VARIANTS} variants.")
         return found

@@ -1,10 +1,8 @@
 """Results as CSV, Markdown and learning curves."""
 
-import csv
-import io
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +10,7 @@ import numpy as np
 
 from dualiq.bench.results import Result
 from dualiq.bench.statistics import bootstrap_interval, interquartile_mean
-from dualiq.files import write_atomically
+from dualiq.files import write_atomically, write_csv
 from dualiq.report.plots import plot_curves
 
 COLUMNS = (
@@ -32,11 +30,11 @@ def write_tables(out: Path, results: Sequence[Result]) -> None:
         panels[task][method][step].append(value)
     (out / "curves.png").unlink(missing_ok=True)
     if panels:
-        plot_curves(out / "curves.png", panels)
+        write_atomically(out / "curves.png", plot_curves(panels))
 
 
-def markdown(results: Sequence[Result]) -> str:
-    """A row per method: mean ± standard deviation per task, and summaries of the scored tasks."""
+def summary_rows(results: Sequence[Result]) -> list[list[str]]:
+    """A header, then a row per method: mean ± standard deviation per task, and overall."""
     cells: dict[str, dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
     for result in results:
         cells[result.method][result.task].append(result)
@@ -44,13 +42,17 @@ def markdown(results: Sequence[Result]) -> str:
     raw = {r.task for r in results if r.score is None and r.mean_return is not None}
     scored = list(dict.fromkeys(result.task for result in results if result.scored))
 
-    header = ["method", *(_text(task) + (" (raw return)" if task in raw else "") for task in tasks)]
+    header = ["method", *(task + (" (raw return)" if task in raw else "") for task in tasks)]
     rows = [header + (["mean", "IQM (95% interval)"] if scored else [])]
-    rows.append(["---"] * len(rows[0]))
     for method, by_task in cells.items():
         summary = _overall([by_task[task] for task in scored]) if scored else []
-        rows.append([_text(method), *(_cell(by_task[task]) for task in tasks), *summary])
-    lines = ["| " + " | ".join(row) + " |" for row in rows]
+        rows.append([method, *(_cell(by_task[task]) for task in tasks), *summary])
+    return rows
+
+
+def markdown(results: Sequence[Result]) -> str:
+    header, *rows = ([_text(cell) for cell in row] for row in summary_rows(results))
+    lines = ["| " + " | ".join(row) + " |" for row in (header, ["---"] * len(header), *rows)]
     if failed := [result for result in results if result.state == "failed"]:
         lines += ["", "Failed runs, which score 0 in the mean and the IQM:", ""]
         lines += [
@@ -83,13 +85,3 @@ def _overall(cells: Sequence[Sequence[Result]]) -> list[str]:
 def _text(name: str) -> str:
     """Users' names must not become markup."""
     return re.sub(r"([\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", " ".join(name.split()))
-
-
-def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    def inert(cell: Any) -> Any:  # a spreadsheet would run these as formulas
-        risky = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-        return f"'{cell}" if risky else cell
-
-    text = io.StringIO()
-    csv.writer(text).writerows([header, *(map(inert, row) for row in rows)])
-    write_atomically(path, text.getvalue().encode())

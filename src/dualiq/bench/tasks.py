@@ -3,6 +3,7 @@
 from concurrent.futures import Executor
 
 from dualiq.bench.spec import TaskSpec
+from dualiq.data.dataset import concatenate
 from dualiq.data.levels import Levels
 from dualiq.data.loading import load
 from dualiq.data.ranking import rank_as_written
@@ -30,10 +31,13 @@ def prepare_task(
         if task.hidden_experts is not None:
             experts, *others = levels
             levels = Levels(hide_experts(experts, others, task.hidden_experts))
+        if task.merge_lower and len(levels) > 1:
+            best, *others = levels
+            levels = Levels([best, concatenate(others, "unranked")])
         if task.minari_references:
             low, high = reference_returns(task.data[0])
             task = task.model_copy(update={"random_return": low, "expert_return": high})
         if env is None:
             return task, levels, None
-        trial = Trial(env, task.episodes, task.max_steps, task.env_options)
+        trial = Trial(env, task.episodes, task.max_steps, task.env_options, task.reset_options)
         return task, levels, checked_trial(simulators, trial, levels.layout, levels.action_space)

@@ -10,7 +10,8 @@ from typer import Argument, Option, Typer
 from typer.core import TyperCommand
 
 import dualiq
-from dualiq.cli.options import Episodes, Json, MaxSteps, RankBy, Read, Set, Steps, pairs
+from dualiq.cli import deploying
+from dualiq.cli.options import Episodes, Json, MaxSteps, RankBy, Read, Seed, Set, Steps, pairs
 from dualiq.cli.printing import print_fields, print_json, print_summary
 from dualiq.errors import DualiqError
 
@@ -21,6 +22,7 @@ app = Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.add_typer(deploying.app)
 
 
 def main() -> None:
@@ -76,9 +78,16 @@ def train(
     data: Annotated[list[str], Argument(help="Data sets, best first.")],
     out: Annotated[Path, Option(help="The run folder. Repeat the command to resume it.")],
     unranked: Annotated[str | None, Option(help="Data of mixed or unknown quality.")] = None,
+    find_levels: Annotated[
+        bool, Option("--find-levels", help="Sort the unranked data into levels.")
+    ] = False,
     method: Annotated[str | None, Option(help="By default, the data decides.")] = None,
     steps: Steps = None,
     seeds: Annotated[int, Option(help="How many policies to train.")] = 1,
+    holdout: Annotated[
+        float, Option(help="The share of data to keep for choosing a policy.")
+    ] = 0.0,
+    assess: Annotated[bool, Option(help="Judge the data, for score and report.")] = True,
     env: Annotated[str | None, Option(help="A Gymnasium id to evaluate in.")] = None,
     episodes: Episodes = None,
     max_steps: MaxSteps = None,
@@ -92,6 +101,9 @@ def train(
         levels,
         out,
         unranked=pile,
+        find_levels=find_levels,
+        holdout=holdout,
+        assess=assess,
         method=method,
         steps=steps,
         seeds=seeds,
@@ -108,13 +120,16 @@ def evaluate(
     env: Annotated[str, Option(help="A Gymnasium id.")],
     episodes: Episodes = None,
     max_steps: MaxSteps = None,
-    seed: Annotated[int | None, Option(help="Only this seed's policy.")] = None,
+    seed: Seed = None,
+    video: Annotated[Path | None, Option(help="Film an episode into a .gif or .mp4 file.")] = None,
     json: Json = False,
 ) -> None:
     """Roll a run's policies out in a simulator."""
     from dualiq.sim.evaluation import describe
 
-    result = dualiq.evaluate(run, env, episodes=episodes, max_steps=max_steps, seed=seed)
+    result = dualiq.evaluate(
+        run, env, episodes=episodes, max_steps=max_steps, seed=seed, video=video
+    )
     if json:
         return print_json(result)
     for each in result["seeds"] if len(result["seeds"]) > 1 else []:

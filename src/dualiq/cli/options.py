@@ -8,6 +8,7 @@ from typer import Option
 from dualiq.errors import DualiqError
 
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Seed = Annotated[int | None, Option(help="Only this seed's policy.")]
 Steps = Annotated[int | None, Option(help="Main updates. By default, the method's own number.")]
 Episodes = Annotated[int | None, Option(help="Episodes to evaluate: 20, or 100 on Panda tasks.")]
 MaxSteps = Annotated[int | None, Option(help="Replace the environment's time limit.")]

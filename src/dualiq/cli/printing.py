@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 SHOWN_COLUMNS = 12
+SHOWN_EPISODES = 10
 
 
 def print_json(content: Any) -> None:
@@ -46,6 +47,27 @@ def print_summary(summary: Mapping[str, Any]) -> None:
         print(f"  {note}")
     for warning in summary["warnings"]:
         print(f"  Warning: {warning}")
+
+
+def print_scores(episodes: Mapping[str, Any]) -> None:
+    scores = episodes["score"]
+    spread = {"min": scores.min(), "mean": scores.mean(), "max": scores.max()}
+    print(
+        f"{len(scores):,} episodes score",
+        "{min:.2f} to {max:.2f}, mean {mean:.2f}.".format(**spread),
+    )
+    print("The lowest:")
+    print_fields({f"episode {n}": f"{scores[n]:.3f}" for n in scores.argsort()[:SHOWN_EPISODES]})
+    if len(suspects := episodes["suspect"].nonzero()[0]):
+        some = ", among them" if len(suspects) > SHOWN_EPISODES else ""
+        print(f"{len(suspects):,} look ranked wrongly{some}:")
+        own, other = episodes["level"], episodes["looks_like"]
+        print_fields(
+            {
+                f"episode {n}": f"in level {own[n]}, but like level {other[n]}"
+                for n in suspects[:SHOWN_EPISODES]
+            }
+        )
 
 
 def _spread(spread: Mapping[str, float]) -> str:

@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from dualiq.data.dataset import Dataset
+from dualiq.data.familiarity import Familiarity
 from dualiq.data.limits import MAX_LEVELS
 from dualiq.data.scaling import Standardiser
 from dualiq.data.spaces import ActionSpace, Continuous, Discrete
@@ -36,6 +37,10 @@ class Levels:
     @cached_property
     def standardiser(self) -> Standardiser:
         return Standardiser.fit([dataset.observations for dataset in self])
+
+    @cached_property
+    def familiarity(self) -> Familiarity:
+        return Familiarity.fit([dataset.observations for dataset in self], self.standardiser)
 
     def per_episode(self, field: Literal["returns", "lengths"]) -> np.ndarray:
         return np.concatenate([getattr(dataset, field) for dataset in self])

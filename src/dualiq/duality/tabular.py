@@ -9,15 +9,18 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from scipy.optimize import Bounds, LinearConstraint, minimize
+from scipy.linalg import null_space
+from scipy.optimize import minimize
 
 from dualiq.duality.divergences import CHI_SQUARED, TOTAL_VARIATION, Divergence
 from dualiq.duality.dual import dual_objective, mixture_objective, mixture_visitation
 from dualiq.errors import DualiqError
 
-MAX_PAIRS = 4_096
+MAX_PAIRS = 2_048
 MAX_RATIO = 1e6  # far above any solution's, and keeps each conjugate finite on the way there
+NEWTON_STEPS = 15  # per barrier weight
 TOLERANCE = 1e-6  # on the flow constraints, which are the dual's gradient
 
 
@@ -78,28 +81,28 @@ def solve_primal_q(
 def solve_primal_v(
     mdp: MDP, data: np.ndarray, divergence: Divergence, temperature: float = 1.0
 ) -> Solution:
-    """The best visitation of any policy."""
+    """The best visitation of any policy, by Newton's method with a barrier at d = 0."""
     _require_smooth(divergence)
     states, actions = data.shape
     leaving = np.eye(states).repeat(actions, axis=1)
-    balance = leaving - mdp.discount * mdp.transitions.reshape(-1, states).T
-    source = (1 - mdp.discount) * mdp.initial
+    # Moves along these directions keep the flow constraints.
+    free = null_space(leaving - mdp.discount * mdp.transitions.reshape(-1, states).T)
 
-    def loss(flat: Any) -> Any:
-        return -primal_objective(mdp, flat.reshape(data.shape), data, divergence, temperature)
+    def loss(flat: Any, barrier: float) -> Any:
+        gain = primal_objective(mdp, flat.reshape(data.shape), data, divergence, temperature)
+        return -gain - barrier * jnp.log(flat).sum()
 
-    found = minimize(
-        _in_numpy(loss),
-        mdp.visitation(np.full(data.shape, 1 / actions)).ravel(),
-        jac=_in_numpy(jax.grad(loss)),
-        method="SLSQP",
-        bounds=Bounds(1e-12, 1),
-        constraints=LinearConstraint(balance, source, source),
-        options={"ftol": 1e-13, "maxiter": 2_000},
-    )
-    if not found.success:
-        raise DualiqError(f"the primal was not solved: {found.message}")
-    return Solution(-float(found.fun), found.x.reshape(data.shape))
+    value, slope, curvature = map(_in_numpy, (loss, jax.grad(loss), jax.hessian(loss)))
+    flat = mdp.visitation(np.full(data.shape, 1 / actions)).ravel()
+    if flat.min() <= 0 or data.min() <= 0:
+        raise DualiqError("the primal needs every state reachable, and every pair in the data.")
+    for barrier in np.logspace(-1, -11, 11).repeat(NEWTON_STEPS):
+        hessian = free.T @ curvature(flat, barrier) @ free
+        step = free @ np.linalg.solve(hessian, -free.T @ slope(flat, barrier))
+        while not value(flat + step, barrier) <= value(flat, barrier):
+            step /= 2
+        flat += step
+    return Solution(-float(value(flat, 0.0)), flat.reshape(data.shape))
 
 
 def dual_v_objective(
@@ -198,9 +201,9 @@ def _require_smooth(divergence: Divergence) -> None:
         raise DualiqError("total variation is not smooth, and implies no single ratio.")
 
 
-def _in_numpy(function: Callable[[Any], Any]) -> Callable[[np.ndarray], np.ndarray]:
+def _in_numpy(function: Callable[..., Any]) -> Callable[..., np.ndarray]:
     compiled = jax.jit(function)
-    return lambda x: np.array(compiled(x))
+    return lambda *arguments: np.array(compiled(*arguments))
 
 
 def _minimise(

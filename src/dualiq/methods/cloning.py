@@ -50,6 +50,7 @@ class CloningSettings(Settings):
 
     # Cross-entropy memorises noisy choices much more readily than squared error does.
     if_discrete: ClassVar[dict[str, Any]] = {"dropout": 0.4}
+    if_plentiful: ClassVar[dict[str, Any]] = {"dropout": 0.0}
 
 
 def new_actor(rng: np.random.Generator, settings: CloningSettings, shapes: Shapes) -> MLP:

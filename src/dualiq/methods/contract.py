@@ -28,6 +28,7 @@ from dualiq.policy.models import Memory
 
 Metrics = dict[str, Array]
 Results = Mapping[str, Any]  # what each finished stage left, by the stage's name
+PLENTY = 200_000
 Source = Literal["equal", "halves", "weighted", "pooled", "best", "rest"]
 
 Size = Annotated[int, Field(ge=1, le=65_536)]
@@ -61,6 +62,8 @@ class Settings(BaseModel):
     presets: ClassVar[dict[str, dict[str, Any]]] = {}
     # Defaults that differ for discrete actions.
     if_discrete: ClassVar[dict[str, Any]] = {}
+    # And for continuous ones with `PLENTY` of rows.
+    if_plentiful: ClassVar[dict[str, Any]] = {}
 
     @model_validator(mode="before")
     @classmethod

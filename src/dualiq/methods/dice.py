@@ -11,15 +11,11 @@ from dualiq.methods.dual_v import DualVStageSettings, dual_v_stage, normalised_k
 from dualiq.networks.shapes import Shapes
 
 
-class DemoDICESettings(DualVStageSettings, DiscriminatorSettings):
+class DICESettings(DualVStageSettings, DiscriminatorSettings):
     alpha: NonNegativeFloat = 1.0
 
 
-class SMODICESettings(DemoDICESettings):
-    alpha: NonNegativeFloat = 0.0
-
-
-def stages(reads: Reads, source: Source, settings: DemoDICESettings, shapes: Shapes) -> list[Stage]:
+def stages(reads: Reads, source: Source, settings: DICESettings, shapes: Shapes) -> list[Stage]:
     discriminator = Discriminator(settings, reads, source)
     return [
         discriminator.stage(shapes),
@@ -37,7 +33,7 @@ def stages(reads: Reads, source: Source, settings: DemoDICESettings, shapes: Sha
 DEMODICE = Method(
     name="demodice",
     summary="Cloning weighted by a visitation ratio towards the best level.",
-    settings=DemoDICESettings,
+    settings=DICESettings,
     needs=Needs(levels=2),
     stages=partial(stages, "state-action", "pooled"),
     policy=trained_actor,
@@ -45,7 +41,7 @@ DEMODICE = Method(
 SMODICE = Method(
     name="smodice",
     summary="Matching the expert's states, with actions from the other data alone.",
-    settings=SMODICESettings,
+    settings=DICESettings,
     needs=Needs(levels=2, expert_actions=False),
     stages=partial(stages, "state", "rest"),
     policy=trained_actor,

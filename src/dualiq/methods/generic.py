@@ -67,11 +67,11 @@ def q_stages(settings: DualQSettings, shapes: Shapes) -> list[Stage]:
     first, reward = _reward(settings, shapes)
 
     def objective(values: Values, batch: Batch, step: Step) -> Array:
-        following = values.next_value if settings.gradient == "full" else values.next_target
+        following, flow = values.next_target, values.value - values.next_target
+        if settings.gradient == "full":
+            following, flow = values.next_value, (1 - settings.discount) * values.value
         residual = reward(batch, step) + following - values.q
-        return dual_objective(
-            values.value - following, residual, settings.conjugate, settings.alpha
-        )
+        return dual_objective(flow, residual, settings.conjugate, settings.alpha)
 
     draw = Draw(settings.batch_size, settings.source)
     return [*first, soft_q_stage(settings, shapes, objective=objective, draw=draw)]

@@ -4,19 +4,24 @@ from functools import partial
 from typing import Literal
 
 from jaxtyping import Array
-from pydantic import NonNegativeFloat, PositiveFloat
+from pydantic import PositiveFloat
 
 from dualiq.duality.inverse_q import chi_squared_gain
 from dualiq.methods.contract import Batch, Draw, Method, Needs, Stage, Step
 from dualiq.methods.recovery import RecoverySettings, recovered_reward, recovery_stage
-from dualiq.methods.soft_q import SoftQSettings, Values, implied_reward, soft_policy, soft_q_stage
+from dualiq.methods.soft_q import (
+    PureSoftQSettings,
+    Values,
+    implied_reward,
+    soft_policy,
+    soft_q_stage,
+)
 from dualiq.networks.shapes import Shapes
 
 
-class IQLearnSettings(RecoverySettings, SoftQSettings):
+class IQLearnSettings(RecoverySettings, PureSoftQSettings):
     source: Literal["best", "equal", "pooled"] = "best"
     alpha: PositiveFloat = 0.5
-    conservatism: NonNegativeFloat = 1.0
 
 
 def stages(settings: IQLearnSettings, shapes: Shapes) -> list[Stage]:

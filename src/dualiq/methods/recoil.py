@@ -23,6 +23,7 @@ from dualiq.methods.contract import (
     Method,
     Metrics,
     Needs,
+    OpenShare,
     Results,
     Share,
     Stage,
@@ -35,6 +36,7 @@ from dualiq.networks.shapes import Shapes
 
 MIN_EXPERT_SHARE = 0.01  # of the rows to clone, before weighting
 MIN_CLOSENESS = 1e-3
+EARLY_DECAY = 0.95
 
 
 class ReCOILSettings(RecoverySettings, InSampleSettings):
@@ -43,8 +45,11 @@ class ReCOILSettings(RecoverySettings, InSampleSettings):
     expert_value: PositiveFloat = 10.0
     temperature: PositiveFloat = 2.0
     clip: PositiveFloat = 7.0
-    sharpness: NonNegativeFloat = 0.3
+    discount: OpenShare = 0.8
+    sharpness: NonNegativeFloat = 2.0
+    max_weight: PositiveFloat = 0.3
     focus: NonNegativeFloat = 3.0
+    early_weight: NonNegativeFloat = 30.0  # every episode passes its start, which few rows show
     expert_weight: AutoPositive = AUTO
     final_phase: Share = 0.0
 
@@ -73,11 +78,11 @@ def stages(settings: ReCOILSettings, shapes: Shapes) -> list[Stage]:
         nets = earlier["values"]
         value = values.value(nets, batch.observations)
         advantage = values.q(nets, batch).min(0) - value
-        return (
-            jnp.minimum(settings.sharpness * advantage, jnp.log(settings.max_weight))
-            + settings.focus * jnp.log((value / top).clip(MIN_CLOSENESS, 1))
-            + jnp.where(batch.levels == 0, jnp.log(settings.expert_weight), 0)
-        )
+        closeness = jnp.log((value / top).clip(MIN_CLOSENESS, 1))
+        merit = settings.sharpness * advantage + settings.focus * closeness
+        labelled = jnp.where(batch.levels == 0, jnp.log(settings.expert_weight), 0)
+        early = jnp.log1p(settings.early_weight * EARLY_DECAY**batch.times)
+        return jnp.minimum(merit, jnp.log(settings.max_weight)) + labelled + early
 
     def implied(batch: Batch, step: Step) -> Array:
         nets = step.earlier["values"]
@@ -107,4 +112,5 @@ RECOIL = Method(
     stages=stages,
     policy=trained_actor,
     rewards=recovered_reward,
+    steps=24_000,
 )

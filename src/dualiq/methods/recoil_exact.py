@@ -49,7 +49,7 @@ def _objective(settings: MixtureSettings, flow: Array, residual: Array, batch: B
 
 def q_stages(settings: ReCOILQSettings, shapes: Shapes) -> list[Stage]:
     def objective(values: Values, batch: Batch, step: Step) -> Array:
-        flow, residual = values.value - values.next_value, values.next_value - values.q
+        flow, residual = (1 - settings.discount) * values.value, values.next_value - values.q
         return _objective(settings, flow, residual, batch)
 
     draw = Draw(settings.batch_size, "halves")

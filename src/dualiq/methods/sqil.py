@@ -6,11 +6,11 @@ from jaxtyping import Array
 
 from dualiq.duality.inverse_q import squared_regulariser
 from dualiq.methods.contract import Batch, Draw, Method, Needs, Stage, Step
-from dualiq.methods.soft_q import SoftQSettings, Values, soft_policy, soft_q_stage
+from dualiq.methods.soft_q import PureSoftQSettings, Values, soft_policy, soft_q_stage
 from dualiq.networks.shapes import Shapes
 
 
-class SQILSettings(SoftQSettings):
+class SQILSettings(PureSoftQSettings):
     source: Literal["best", "equal"] = "best"
 
 

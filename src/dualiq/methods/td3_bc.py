@@ -63,14 +63,22 @@ class ORILSettings(DeterministicSettings, DiscriminatorSettings):
     eta: OpenShare = 0.5
 
 
+class RCESettings(DeterministicSettings):
+    alpha: NonNegativeFloat = 0.5
+
+
 def deterministic_stage(
     settings: DeterministicSettings,
     shapes: Shapes,
     critic_loss: CriticLoss,
     source: Source,
     initial_value: float = 0.0,
+    logarithmic: bool = False,
 ) -> Stage:
-    """The actor maximises α Q/mean|Q| less its mean squared distance from the logged action."""
+    """The actor maximises α Q/mean|Q| less its mean squared distance from the logged action.
+
+    With `logarithmic`, the critics give log Q.
+    """
 
     def networks(rng: np.random.Generator, _: Results) -> Networks:
         critics = Critics(rng, shapes, settings.critic_hidden, settings.layer_norm)
@@ -90,6 +98,7 @@ def deterministic_stage(
         outputs = actor_outputs(nets["actor"], batch, step, settings)
         first = stop_gradient(nets["q"]).members[0]
         own = initial_value + first(batch.observations, jnp.tanh(outputs) * mask)
+        own = jnp.exp(own - stop_gradient(own.max())) if logarithmic else own
         gain = settings.alpha * own.mean() / (stop_gradient(jnp.abs(own).mean()) + 1e-6)
         error = weighted_cloning(outputs, 1.0, batch, step, settings, shapes) / mask.sum()
         actor_loss = error - gain
@@ -133,8 +142,8 @@ def rce_stages(settings: DeterministicSettings, shapes: Shapes) -> list[Stage]:
     def loss(
         nets: Networks, q: Array, next_q: Array, batch: Batch, expert: Batch, step: Step
     ) -> Array:
-        taken = jnp.tanh(stop_gradient(nets["actor"])(expert.observations)) * step.action_mask
-        arrived = jax.nn.softplus(-nets["q"](expert.observations, taken)).mean(-1)
+        # Any action counts there. The actor's own, being one point, would only reinforce itself.
+        arrived = jax.nn.softplus(-nets["q"](expert.observations, batch.actions)).mean(-1)
         odds = discounted_next_value(
             jnp.exp(jnp.minimum(next_q, jnp.log(MAX_ODDS))),
             terminal=batch.terminals,
@@ -144,7 +153,7 @@ def rce_stages(settings: DeterministicSettings, shapes: Shapes) -> list[Stage]:
         on_the_way = (1 + odds) * sigmoid_binary_cross_entropy(q, odds / (1 + odds))
         return ((1 - settings.discount) * arrived + masked_mean(on_the_way, batch.has_backup)).sum()
 
-    return [deterministic_stage(settings, shapes, loss, "rest")]
+    return [deterministic_stage(settings, shapes, loss, "rest", logarithmic=True)]
 
 
 _FROM_STATES = Needs(levels=2, expert_actions=False, accepts_discrete=False)
@@ -167,7 +176,7 @@ ORIL = Method(
 RCE = Method(
     name="rce",
     summary="td3-bc on a recursive classifier of whether the expert's states will be reached.",
-    settings=DeterministicSettings,
+    settings=RCESettings,
     needs=_FROM_STATES,
     stages=rce_stages,
     policy=trained_actor,

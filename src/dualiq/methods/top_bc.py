@@ -34,7 +34,7 @@ class TopBCSettings(CloningSettings):
         """The best episodes that hold a share `top` of the transitions, and any that tie."""
         returns = levels.per_episode("returns").astype(np.float32)
         lengths = levels.per_episode("lengths")
-        least = np.quantile(returns, 1 - self.top, weights=lengths, method="inverted_cdf")
+        least = -np.quantile(-returns, self.top, weights=lengths, method="inverted_cdf")
         settings = self.decided(min_return=float(least))
         if not (kept := int((returns >= np.float32(settings.min_return)).sum())):
             raise DualiqError(f"no episode has a return of {settings.min_return:g} or more.")

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from dualiq.data.familiarity import Familiarity
 from dualiq.data.scaling import Standardiser
 from dualiq.data.spaces import ActionSpace, Discrete, Layout
 from dualiq.errors import DualiqError
@@ -34,6 +35,7 @@ class Model:
     action_space: ActionSpace
     action_names: tuple[str, ...] = ()
     memory: Memory | None = None
+    familiarity: Familiarity | None = None
 
     def _flat(self, observation: Any) -> np.ndarray:
         flat = self.layout.flatten(observation)
@@ -44,7 +46,7 @@ class Model:
     def _apply(self, layers: Layers, inputs: Any) -> Any:
         return forward(layers, inputs, lambda x, _: activate(x, self.activation))
 
-    def _outputs(self, flat: Any, before: Any = None) -> Any:
+    def outputs(self, flat: Any, before: Any = None) -> Any:
         scaled, xp = self.standardiser(flat), flat.__array_namespace__()
         for layers in self.networks:
             inputs = scaled if before is None else xp.concat([scaled, before], axis=-1)
@@ -61,7 +63,17 @@ class Policy(Model):
 
     def act(self, flat: Any) -> Any:
         """The unchecked core, for any array library."""
-        return self.action_space.decode(self._outputs(flat))
+        return self.action_space.decode(self.outputs(flat))
+
+    def novelty(self, observation: Any) -> np.ndarray:
+        """How unlike the training data an observation is. 99% of that data is below 1."""
+        return self.distance(self._flat(observation))
+
+    def distance(self, flat: Any) -> Any:
+        """The unchecked core of `novelty`, for any array library."""
+        if self.familiarity is None:
+            raise DualiqError("this policy is from a release that kept no summary of its data.")
+        return self.familiarity.novelty(self.standardiser(flat))
 
     def reset(self) -> None:
         """Call at the start of each episode. A feed-forward policy has nothing to forget."""
@@ -136,7 +148,7 @@ class Reward(Model):
         flat = self._flat(observation)
         if encoded.shape[:-1] != flat.shape[:-1]:
             raise DualiqError("there must be one action for each observation.")
-        return self._outputs(flat, encoded.astype(np.float32))[..., 0]
+        return self.outputs(flat, encoded.astype(np.float32))[..., 0]
 
 
 class Reference(Reward):

@@ -10,14 +10,15 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from dualiq.data.familiarity import Familiarity
 from dualiq.data.scaling import Standardiser
 from dualiq.data.spaces import Continuous, Discrete, Layout
 from dualiq.errors import DualiqError, unknown
-from dualiq.files import require_format, write_atomically
+from dualiq.files import read_json, require_format, write_atomically
 from dualiq.policy.models import REWARDS, Memory, Model, Policy, PolicyWithMemory, Reward
 
 MODEL_FORMAT = 2
-POLICY_FILE = "policy.safetensors"
+POLICY_FILE, RUN_FILE, CHOICE_FILE = "policy.safetensors", "run.json", "choice.json"
 ModelT = TypeVar("ModelT", bound=Model)
 
 
@@ -30,7 +31,7 @@ def reward_file(kind: str) -> str:
 
 
 def load_policy(path: str | PathLike[str], seed: int | None = None) -> Policy:
-    """Load a policy file, or a run folder's policy: that of `seed`, or of the lowest finished."""
+    """Load a policy file, or a run folder's policy: that of `seed`, or the chosen one."""
     return _load(Policy, _find(Path(path), seed, POLICY_FILE, "policy"))
 
 
@@ -43,11 +44,24 @@ def load_reward(
     return _load(REWARDS[kind], _find(Path(path), seed, reward_file(kind), f"{kind} reward"))
 
 
+def chosen_seed(run: Path) -> int | None:
+    """None where the run made no choice, which leaves the lowest seed that finished."""
+    return read_json(run / CHOICE_FILE)["seed"] if (run / CHOICE_FILE).exists() else None
+
+
+def stored_setting(path: str | PathLike[str], name: str) -> Any:
+    """A setting of the run that `path` is, or is in. None if there is no such run or setting."""
+    files = [folder / RUN_FILE for folder in (Path(path), *Path(path).parents[:2])]
+    return next((read_json(file)["settings"].get(name) for file in files if file.exists()), None)
+
+
 def save_model(model: Model, path: Path) -> None:
     tensors = {"mean": model.standardiser.mean, "gain": model.standardiser.gain}
     for number, layers in enumerate(model.networks):
         for depth, (weight, bias) in enumerate(layers):
             tensors |= {f"weight_{number}_{depth}": weight, f"bias_{number}_{depth}": bias}
+    if model.familiarity:
+        tensors["centres"] = model.familiarity.centres
     description = {
         "format": MODEL_FORMAT,
         "kind": "policy" if isinstance(model, Policy) else type(model).__name__.lower(),
@@ -57,6 +71,7 @@ def save_model(model: Model, path: Path) -> None:
         "actions": asdict(model.action_space),
         "action_names": model.action_names,
         "memory": model.memory and asdict(model.memory),
+        "radius": model.familiarity and model.familiarity.radius,
     }
     contiguous = {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
     write_atomically(path, save(contiguous, {"dualiq": json.dumps(description)}))
@@ -72,7 +87,7 @@ def _load(kind: type[ModelT], file: Path) -> ModelT:
                 raise DualiqError(f"{file} holds a {description['kind']}, not a {name}.")
             tensor = stored.get_tensor
             actions = {key: tuple(values) for key, values in description["actions"].items()}
-            memory = description.get("memory")
+            memory, radius = description.get("memory"), description.get("radius")
             build: Any = PolicyWithMemory if memory else kind
             return build(
                 layout=Layout({key: tuple(shape) for key, shape in description["observations"]}),
@@ -85,6 +100,7 @@ def _load(kind: type[ModelT], file: Path) -> ModelT:
                 action_space=Discrete(**actions) if "values" in actions else Continuous(**actions),
                 action_names=tuple(description["action_names"]),
                 memory=memory and Memory(**memory),
+                familiarity=radius and Familiarity(tensor("centres"), radius),
             )
     except (SafetensorError, KeyError, TypeError, json.JSONDecodeError) as error:
         raise DualiqError(f"{file} is damaged, or is not a dualiq {name} ({error}).") from error
@@ -95,6 +111,7 @@ def _find(path: Path, seed: int | None, name: str, what: str) -> Path:
         raise DualiqError(f"{path}: no such run or file.")
     if path.is_file():
         return path
+    seed = chosen_seed(path) if seed is None else seed
     pattern = seed_folder(Path(), "*" if seed is None else seed) / name
     found = [*path.glob(name), *path.glob(str(pattern))]
     if not found:

@@ -1,7 +1,7 @@
 """Rolling a saved policy out in a simulator."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -39,6 +39,7 @@ class Trial:
     episodes: int | None = None
     max_steps: int | None = None
     options: Mapping[str, Any] = field(default_factory=dict)  # for the environment
+    reset_options: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name in ("episodes", "max_steps"):
@@ -56,11 +57,12 @@ class Trial:
 
     def description(self) -> dict[str, Any]:
         plain = {"env": name_of(self.env), "episodes": self.count, "max_steps": self.max_steps}
-        return plain | ({"env_options": self.options} if self.options else {})
+        options = {"env_options": self.options, "reset_options": self.reset_options}
+        return plain | {name: values for name, values in options.items() if values}
 
     def score(self, mean_return: float) -> float | None:
         """The references hold only for a built-in task as it is registered."""
-        altered = self.max_steps is not None or self.options
+        altered = self.max_steps is not None or self.options or self.reset_options
         return None if altered else normalised_score(name_of(self.env), mean_return)
 
     def run(self, pool: Executor, policy: Policy) -> dict[str, Any]:
@@ -80,19 +82,27 @@ class Trial:
         }
 
 
+def play(
+    env: Any, trial: Trial, policy: Policy, seed: int
+) -> Iterator[tuple[float, dict[str, Any]]]:
+    """One episode: each step's reward and `info`."""
+    observation, _ = env.reset(seed=seed, options=dict(trial.reset_options) or None)
+    policy.reset()
+    reward, terminated, truncated = 0.0, False, False
+    while not (terminated or truncated):
+        action = policy(for_policy(observation, env, policy.layout), reward=reward)
+        shaped = action.reshape(env.action_space.shape or ())[()]
+        observation, reward, terminated, truncated, info = env.step(shaped)
+        yield float(reward), info
+
+
 def roll_out(trial: Trial, policy: Policy, seeds: list[int]) -> list[Episode]:
     episodes = []
     with make_environment(trial.env, trial.max_steps, **trial.options) as env:
         for seed in seeds:
-            observation, _ = env.reset(seed=seed)
-            policy.reset()
-            reward: Any = 0.0
-            total, length, success, done = 0.0, 0, None, False
-            while not done:
-                action = policy(for_policy(observation, env, policy.layout), reward=reward)
-                shaped = action.reshape(env.action_space.shape or ())[()]
-                observation, reward, terminated, truncated, info = env.step(shaped)
-                total, length, done = total + float(reward), length + 1, terminated or truncated
+            total, length, success = 0.0, 0, None
+            for reward, info in play(env, trial, policy, seed):
+                total, length = total + reward, length + 1
                 if (flag := info.get("success", info.get("is_success"))) is not None:
                     success = bool(success or flag)
             episodes.append(Episode(total, length, success))

@@ -15,10 +15,10 @@ IDLE_SECONDS = 120  # after which a worker exits, even if its parent was killed
 
 
 @contextmanager
-def simulator_pool() -> Iterator[Executor]:
+def simulator_pool(**variables: str) -> Iterator[Executor]:
     """Loky, unlike multiprocessing, does not run the user's script again in each worker."""
     pool = loky.ProcessPoolExecutor(
-        timeout=IDLE_SECONDS, initializer=_prepare_worker, env=ONE_THREAD
+        timeout=IDLE_SECONDS, initializer=_prepare_worker, env=ONE_THREAD | variables
     )
     try:
         yield pool

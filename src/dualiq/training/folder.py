@@ -14,18 +14,17 @@ from filelock import FileLock, Timeout
 from dualiq.errors import DualiqError
 from dualiq.files import PARTIAL, read_json, require_format, write_json
 from dualiq.policy.models import Policy
-from dualiq.policy.storage import load_policy, seed_folder
+from dualiq.policy.storage import CHOICE_FILE, RUN_FILE, chosen_seed, load_policy, seed_folder
 from dualiq.training.metrics import read_metrics
 
 RUN_FORMAT = 1
-RUN_FILE = "run.json"
 STATUS_FILE = "status.json"
 LOCK_FILE = ".lock"
 LIBRARIES = ("dualiq", "jax", "equinox", "optax", "numpy")
 
 
 class Run:
-    """A run folder. Where a method takes a `seed`, the default is the lowest finished."""
+    """A run folder. Where a method takes a `seed`, the default is the chosen one."""
 
     def __init__(self, path: str | PathLike[str]) -> None:
         self.path = Path(path)
@@ -44,8 +43,14 @@ class Run:
     def __repr__(self) -> str:
         return f"<Run {str(self.path)!r}: {self.method}, seeds {self.seeds}>"
 
+    @property
+    def choice(self) -> dict[str, Any] | None:
+        """The chosen `seed`, the `reason`, and each seed's `errors`. None with a single seed."""
+        path = self.path / CHOICE_FILE
+        return read_json(path) if path.exists() else None
+
     def folder(self, seed: int | None = None) -> Path:
-        if seed is None:
+        if seed is None and (seed := chosen_seed(self.path)) is None:
             seed = min(self.seeds, key=lambda n: (self.status(n)["state"] != "finished", n))
         return seed_folder(self.path, seed)
 

@@ -13,7 +13,7 @@ from dualiq.data.levels import Levels
 from dualiq.data.spaces import Discrete
 from dualiq.data.validation import validate
 from dualiq.errors import DualiqError
-from dualiq.methods.contract import Method, Results, Settings, Stage
+from dualiq.methods.contract import PLENTY, Method, Results, Settings, Stage
 from dualiq.networks.shapes import Shapes
 
 MAX_STEPS = 2**31 - 1
@@ -51,9 +51,10 @@ class Recipe:
             isinstance(steps, int | np.integer) and 1 <= steps <= MAX_STEPS
         ):
             raise DualiqError(f"steps must be a whole number from 1 to {MAX_STEPS:,}, not {steps}.")
-        if isinstance(levels.action_space, Discrete):
-            unset = given.if_discrete.keys() - given.model_fields_set
-            given = given.model_copy(update={name: given.if_discrete[name] for name in unset})
+        suited = given.if_plentiful if sum(map(len, levels)) >= PLENTY else {}
+        suited = given.if_discrete if isinstance(levels.action_space, Discrete) else suited
+        unset = suited.keys() - given.model_fields_set
+        given = given.model_copy(update={name: suited[name] for name in unset})
         resolved, notes = given.resolved(levels)
         return Recipe(method, resolved, levels, int(steps or method.steps), tuple(notes))
 

@@ -1,0 +1,1 @@
+"""Judging data and policies with no simulator."""

@@ -1,0 +1,84 @@
+"""What a run records about its data, for `score` and `report`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dualiq.data.dataset import Dataset
+from dualiq.data.levels import Levels
+from dualiq.data.ranking import rank
+from dualiq.data.splitting import episode_marks
+from dualiq.data.summary import summarise
+from dualiq.files import write_json
+from dualiq.judging.cross_fitting import cross_fit
+from dualiq.judging.episodes import mean_scores
+from dualiq.judging.findings import ASSESSMENT_FILE, ASSESSMENT_FORMAT, PERCENTILES
+from dualiq.judging.suspects import likeliest_levels
+from dualiq.methods.reference import ReferenceSettings
+
+SHOWN = ("name", "episodes", "transitions", "lengths", "returns", "terminated", "warnings")
+
+
+def assess(run: Path, levels: Levels, termination: str, unranked: bool) -> None:
+    """Cross-fit judges where the data has ranks, or returns that give some."""
+    record: dict[str, Any] = {
+        "format": ASSESSMENT_FORMAT,
+        "data": [{key: summary[key] for key in SHOWN} for summary in map(summarise, levels)],
+        "judged": [],
+        "checked": False,
+        "suspects": [],
+    }
+    if ranked := _ranked(levels):
+        judges, imitators = cross_fit(ranked)
+        assert judges.folds is not None
+        judges.save(run)
+        settings = ReferenceSettings.model_validate({"termination": termination})
+        record["termination"] = settings.resolved(ranked)[0].termination
+        record["horizon"] = int(ranked.per_episode("lengths").max())
+        scores = [judges.step_scores(level) for level in ranked]
+        record["judged"] = [
+            {
+                "name": level.name,
+                "mean": float(own.mean()),
+                "percentiles": np.percentile(own, PERCENTILES).tolist(),
+            }
+            for level, own in zip(ranked, scores, strict=True)
+        ]
+        if ranked is levels and not unranked:
+            record["checked"] = True
+            record["suspects"] = _suspects(
+                levels, scores, likeliest_levels(levels, imitators, judges.folds)
+            )
+    # Last, because its presence says that the judges are there.
+    write_json(run / ASSESSMENT_FILE, record)
+
+
+def _ranked(levels: Levels) -> Levels | None:
+    if any(level.actions is None for level in levels):
+        return None
+    if len(levels) > 1:
+        return levels
+    (only,) = levels
+    return Levels(rank(only)) if only.returns is not None and np.ptp(only.returns) > 0 else None
+
+
+def _suspects(
+    levels: Sequence[Dataset] | Levels, scores: Sequence[np.ndarray], verdicts: Sequence[np.ndarray]
+) -> list[dict[str, Any]]:
+    found = []
+    for number, (level, own, verdict) in enumerate(zip(levels, scores, verdicts, strict=True)):
+        means, marks, lengths = mean_scores(level, own), episode_marks(level), level.lengths
+        found += [
+            {
+                "level": number + 1,
+                "episode": int(episode),
+                "looks_like": int(verdict[episode]) + 1,
+                "length": int(lengths[episode]),
+                "mean_step_score": round(float(means[episode]), 4),
+                "mark": f"{marks[episode]:016x}",
+            }
+            for episode in np.flatnonzero(verdict != number)
+        ]
+    return found

@@ -1,0 +1,47 @@
+"""`dualiq.LearnedReward`."""
+
+from os import PathLike
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from dualiq.policy.storage import load_reward, stored_setting
+from dualiq.sim.environments import for_policy
+
+
+class LearnedReward(gymnasium.Wrapper):
+    """Pays a run's learned reward, and keeps the environment's as `info["original_reward"]`.
+
+    Where the run reads termination as success, the reference reward is lowered by 1. A positive
+    reward would pay for never finishing.
+    """
+
+    def __init__(
+        self,
+        env: gymnasium.Env,
+        run: str | PathLike[str],
+        kind: str = "reference",
+        seed: int | None = None,
+    ) -> None:
+        super().__init__(env)
+        self._reward = load_reward(run, kind, seed)
+        self._cost = float(kind == "reference" and stored_setting(run, "termination") == "success")
+        self._state: Any = None
+
+    def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
+        observation, info = self.env.reset(**options)
+        self._remember(observation)
+        return observation, info
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        observation, original, terminated, truncated, info = self.env.step(action)
+        taken = np.ravel(action) if isinstance(self.action_space, gymnasium.spaces.Box) else action
+        reward = float(self._reward(self._state, taken)) - self._cost
+        self._remember(observation)
+        return observation, reward, terminated, truncated, {**info, "original_reward": original}
+
+    def _remember(self, observation: Any) -> None:
+        layout = self._reward.layout
+        # A copy, because some environments reuse their array.
+        self._state = layout.flatten(for_policy(observation, self.env, layout)).copy()
