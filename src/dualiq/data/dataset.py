@@ -34,6 +34,7 @@ class Dataset:
     action_names: tuple[str, ...] = ()
     labels: dict[str, np.ndarray] = field(default_factory=dict)  # one value per episode
     notes: tuple[str, ...] = ()  # how the source was read
+    origins: np.ndarray | None = None  # after `select`, each episode's place in the source
 
     @staticmethod
     def from_arrays(
@@ -145,6 +146,7 @@ class Dataset:
                 np.searchsorted(self.extra_rows, rows[extra_rows])
             ],
             labels={name: values[chosen] for name, values in self.labels.items()},
+            origins=chosen if self.origins is None else self.origins[chosen],
         )
 
     def with_keys(self, keys: Sequence[str]) -> "Dataset":
@@ -184,5 +186,6 @@ def concatenate(datasets: Sequence[Dataset], name: str) -> Dataset:
         extra_rows=np.concatenate([d.extra_rows + starts[n] for n, d in enumerate(datasets)]),
         labels={},
         notes=(),
+        origins=None,
         **{field: joined(field) for field in fields},
     )

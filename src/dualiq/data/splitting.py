@@ -20,7 +20,12 @@ def in_blocks(dataset: Dataset) -> Dataset:
     extra_rows = np.union1d(dataset.extra_rows, np.flatnonzero(timeouts[:-1]))
     following = dataset.next_observations[extra_rows]
     return replace(
-        dataset, timeouts=timeouts, extra_rows=extra_rows, extra_observations=following, labels={}
+        dataset,
+        timeouts=timeouts,
+        extra_rows=extra_rows,
+        extra_observations=following,
+        labels={},
+        origins=None,
     )
 
 

@@ -73,7 +73,7 @@ def _suspects(
         found += [
             {
                 "level": number + 1,
-                "episode": int(episode),
+                "episode": int(episode if level.origins is None else level.origins[episode]),
                 "looks_like": int(verdict[episode]) + 1,
                 "length": int(lengths[episode]),
                 "mean_step_score": round(float(means[episode]), 4),

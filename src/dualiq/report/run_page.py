@@ -48,13 +48,7 @@ def _policy(run: Run) -> Section:
         )
         rows.append([f"seed {seed}", status["state"], *figures])
     header = ["policy", "state", "seconds", "action error", "return", "score", "success rate"]
-    known = [n for n in range(len(header)) if any(row[n] is not None for row in rows)]
-    return Section(
-        "Chosen policy",
-        text,
-        [header[n] for n in known],
-        [[_shown(row[n]) for n in known] for row in rows],
-    )
+    return Section("Chosen policy", text, *_table(header, rows))
 
 
 def _data(run: Run, assessment: dict[str, Any] | None) -> Section:
@@ -68,8 +62,8 @@ def _data(run: Run, assessment: dict[str, Any] | None) -> Section:
         header += ["mean length", "terminated", "mean return"]
         for row, level in zip(rows, levels, strict=True):
             mean_return = level["returns"] and level["returns"]["mean"]
-            row += map(_shown, (level["lengths"]["mean"], level["terminated"], mean_return))
-    return Section("Data", run.description["notes"], header, rows)
+            row += [level["lengths"]["mean"], level["terminated"], mean_return]
+    return Section("Data", run.description["notes"], *_table(header, rows))
 
 
 def _curves(run: Run) -> Section:
@@ -113,8 +107,8 @@ def _suspects(assessment: dict[str, Any]) -> Section:
             ["The data has no ranking of yours to check. dualiq score rates each episode."],
         )
     text = (
-        f"{len(suspects):,} episodes act more like another level than their own. They are counted "
-        "from 0 within their level; dualiq score numbers them in the order of your file."
+        f"{len(suspects):,} episodes act more like another level than their own. An episode's "
+        "number is its place in its file, from 0."
     )
     rows = [
         [
@@ -135,6 +129,12 @@ def _suspects(assessment: dict[str, Any]) -> Section:
         header,
         rows,
     )
+
+
+def _table(header: list[str], rows: list[list[Any]]) -> tuple[list[str], list[list[str]]]:
+    """Without the columns that are empty."""
+    known = [n for n in range(len(header)) if any(row[n] is not None for row in rows)]
+    return [header[n] for n in known], [[_shown(row[n]) for n in known] for row in rows]
 
 
 def _shown(value: Any) -> str:
