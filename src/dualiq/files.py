@@ -12,6 +12,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from safetensors import SafetensorError
+
 from dualiq.errors import DualiqError
 
 PARTIAL = ".partial"
@@ -66,6 +68,17 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
         raise DualiqError(f"{path} is not valid JSON: {error}") from error
+
+
+@contextmanager
+def intact(path: object) -> Iterator[None]:
+    """Turn what a missing or odd part of a stored file causes into a message."""
+    try:
+        yield
+    except DualiqError:
+        raise
+    except (LookupError, TypeError, AttributeError, ValueError, SafetensorError) as error:
+        raise DualiqError(f"{path} is damaged ({error!r}).") from error
 
 
 def require_format(found: object, newest: int, path: Path) -> None:

@@ -3,6 +3,7 @@
 from os import PathLike
 from pathlib import Path
 
+from dualiq.files import intact
 from dualiq.report.run_page import write_run_page
 from dualiq.training.folder import Run
 
@@ -15,5 +16,6 @@ def write_report(folder: str | PathLike[str]) -> Path:
 
         write_bench_page(Path(folder), path)
     else:
-        write_run_page(Run(folder), path)
+        with intact(f"a file in {folder}"):
+            write_run_page(Run(folder), path)
     return path

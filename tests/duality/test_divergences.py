@@ -76,6 +76,7 @@ def test_a_users_own_divergence_trains(tmp_path, monkeypatch):
         ("f-dvl", {"divergence": "total-variation", "optimism": 0.5}, "no minimum"),
         ("f-dvl", {"optimism": 1}, "optimism"),
         ("dual-v", {"max_weight": 1}, "max_weight"),
+        ("recoil-v", {"discount": 0.5, "max_weight": 2}, "no minimum"),
         ("recoil-q", {"beta": 0}, "beta"),
         ("dual-q", {"divergence": "kl"}, "unknown divergence"),
     ],

@@ -101,7 +101,7 @@ def test_discrete_choices_are_judged_too(tmp_path):
         dualiq.score(run, corridor(skill, 30, 2)).episodes["score"].mean() for skill in (1, 0)
     )
     assert good > bad + 0.2
-    with pytest.raises(DualiqError, match="observations differ"):
+    with pytest.raises(DualiqError, match="the run observes 1 values"):
         dualiq.score(run, noisy(0.1, 3, 0))
 
 
@@ -159,6 +159,32 @@ def test_scores_are_written_as_a_table(run, levels, tmp_path):
         rows = list(csv.DictReader(file))
     assert [int(row["episode"]) for row in rows] == list(range(80))
     assert all(0 <= float(row["score"]) <= 1 for row in rows)
+
+
+def test_scores_keep_a_tables_ids_as_text_and_overwrite_nothing_else(run, tmp_path):
+    rows = [f"{name},0.1,{n / 10},50,0.001" for name in ("b", "=a()") for n in range(3)]
+    (logs := tmp_path / "logs.csv").write_text(
+        "\n".join(["Episode,Obs_0,obs_1,act_0,act_1", *rows])
+    )
+    scores = dualiq.score(run, logs)
+    scores.save(tmp_path / "scores.csv")
+    assert [line.split(",")[0] for line in (tmp_path / "scores.csv").read_text().split()] == [
+        "episode",
+        "b",
+        "'=a()",
+    ]
+    with pytest.raises(DualiqError, match="holds no scores"):
+        scores.save(logs)
+
+
+@pytest.mark.parametrize(
+    "name", ["assessment.json", "choice.json", "judges/folds.safetensors", "held-out.safetensors"]
+)
+def test_a_damaged_file_is_named(run, levels, name, tmp_path):
+    copy = shutil.copytree(run.path, tmp_path / "run")
+    (copy / name).write_text('{"format": 1}')
+    with pytest.raises(DualiqError, match=f"{name} is damaged"):
+        (dualiq.load_policy(copy), dualiq.score(copy, levels[0]), dualiq.select(copy))
 
 
 def test_a_run_with_nothing_to_rank_says_so(tmp_path):

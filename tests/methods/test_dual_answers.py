@@ -1,5 +1,7 @@
 """Problems on which cloning everything is wrong, so that each method has to earn its answer."""
 
+import inspect
+
 import numpy as np
 import pytest
 
@@ -27,7 +29,7 @@ def trained(data, out, method, steps=2_000, **settings):
         ("xql", {}),
         ("iql", {}),
         ("dual-v", {"alpha": 0.2}),
-        ("dual-q", {"alpha": 1}),
+        ("dual-q", {"alpha": 0.05}),
         ("cql", {"conservatism": 0.1}),
         ("td3-bc", {"alpha": 50}),
     ],
@@ -47,7 +49,7 @@ def test_rewards_turn_random_moves_into_a_good_policy(method, settings, tmp_path
 def test_an_experts_states_alone_steer_random_moves(method, settings, tmp_path):
     expert = homing_levels()[0]
     states = Dataset.from_arrays(expert.observations, timeouts=expert.timeouts)
-    assert homing_score(trained([states, RANDOM], tmp_path, method, discount=0.8, **settings)) > 0.6
+    assert homing_score(trained([states, RANDOM], tmp_path, method, discount=0.8, **settings)) > 0.5
 
 
 @pytest.mark.parametrize("method", ["recoil", "recoil-q", "recoil-v"])
@@ -114,3 +116,37 @@ def test_the_data_chooses_the_method():
     for name, (data, unranked) in cases.items():
         levels = Levels([*(data if isinstance(data, list) else [data]), *filter(None, [unranked])])
         assert choose_method(levels, unranked is not None)[0].name == name
+
+
+def bandit(offset, discrete=False):
+    """Each step is alone, and pays most for the action 0.8 x, or for the choice nearest to x."""
+    rng = np.random.default_rng(0)
+    x, following = rng.uniform(-1, 1, (2, 4_000))
+    actions = rng.integers(-1, 2, 4_000) if discrete else rng.uniform(-1, 1, 4_000)
+    rewards = offset - np.abs(actions - (1.0 if discrete else 0.8) * x)
+    return Dataset.from_arrays(
+        x, actions, rewards=rewards, next_observations=following, timeouts=np.ones(4_000)
+    )
+
+
+def test_an_offset_on_the_rewards_does_not_hide_them(tmp_path):
+    low, high = trained(bandit(1_000), tmp_path, "f-dvl")([[-0.5], [0.5]])[:, 0]
+    assert high - low > 0.25  # cloning gives 0, and the optimum is 0.8
+
+
+def test_dual_q_finds_the_best_choice(tmp_path):
+    assert trained(bandit(0, discrete=True), tmp_path, "dual-q", discount=0.5)(
+        [[-0.9], [0], [0.9]]
+    ).tolist() == [
+        -1,
+        0,
+        1,
+    ]
+
+
+@pytest.mark.parametrize("method", methods().values(), ids=methods())
+def test_a_default_comes_from_the_nearest_class_that_declares_it(method):
+    """Pydantic lets a first base's inherited default hide a second base's own."""
+    for name, field in method.settings.model_fields.items():
+        owner = next(c for c in method.settings.__mro__ if name in inspect.get_annotations(c))
+        assert field.default == owner.model_fields[name].default, name

@@ -30,6 +30,10 @@ def gumbel(advantage, temperature):
     return (np.exp(z) - z - 1) / np.exp(max(z.max(), 0))
 
 
+def own_values(case):
+    return 0.01 * logsumexp(both(case.nets["q"], S) / 0.01, axis=-1)
+
+
 def chi_squared(y):
     return np.where(y < -2, -1, y + y**2 / 4)
 
@@ -79,7 +83,8 @@ def test_recoil():
 
 def test_recoil_q():
     case = Case("recoil-q", discrete=True, beta=0.3)
-    q, value, following, _ = exact_values(case)
+    q, _, following, _ = exact_values(case)
+    value = own_values(case)
     delta = following - q
     loss = 0.3 * (1 - DISCOUNT) * value + chi_squared(delta) - (LEVELS > 0) * delta
     case.check("policy", CHOICES, q_loss=(np.where(LEVELS, 1.4, 0.6) * loss)[:, USABLE].mean())
@@ -117,7 +122,7 @@ def test_generic_duals(gradient):
     )
 
     case = Case("dual-q", discrete=True, **chosen)
-    q, value, online, target = exact_values(case)
+    (q, _, online, target), value = exact_values(case), own_values(case)
     following = online if gradient == "full" else target
     flow = (1 - DISCOUNT) * value if gradient == "full" else value - target
     loss = flow + 2 * chi_squared((CHOICES.rewards + following - q) / 2)

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from dualiq.data.dataset import Dataset
-from dualiq.data.loading import load
 from dualiq.errors import DualiqError, about
 from dualiq.files import write_json
+from dualiq.judging.fitting import load_for
 from dualiq.judging.selection import (
     HELD_OUT_FILE,
     action_scale,
@@ -29,19 +29,19 @@ class Candidate:
     level_errors: list[float]
 
 
-def select(runs: Any, data: Any = None) -> list[Candidate]:
+def select(runs: Any, data: Any = None, **options: Any) -> list[Candidate]:
     """Rank every seed and snapshot of these runs, and these policy files. The best comes first.
 
     `data` is data sets that none of them trained on, best first. By default it is what the runs
-    held out, which must be the same for all.
+    held out, which must be the same for all. `options` are those of `load`.
     """
     paths = [Path(run) for run in ([runs] if isinstance(runs, str | PathLike) else runs)]
     files = [file for path in paths for file in _policy_files(path)]
     if not files:
         raise DualiqError("there is no policy to choose from.")
     if data is not None:
-        given = data if isinstance(data, list | tuple) else [data]
-        if not (levels := sampled([load(source) for source in given])):
+        first, given = load_policy(files[0]), data if isinstance(data, list | tuple) else [data]
+        if not (levels := sampled([load_for(first, source, **options) for source in given])):
             raise DualiqError("the data has no actions to compare with.")
         return _ranked(files, levels)
     kept = [path / HELD_OUT_FILE for path in paths]

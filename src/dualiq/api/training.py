@@ -70,7 +70,14 @@ def train(
     held: list[Dataset] = []
     if holdout:
         kept, spare = zip(*(hold_out(level, holdout) for level in levels), strict=True)
-        recipe, held = replace(recipe, levels=Levels(kept)), sampled(spare)
+        # A lone episode's pieces would misstate what termination means.
+        whole = recipe.settings.model_dump(include={"termination"})
+        trimmed = Recipe.checked(chosen, {**(settings or {}), **whole}, Levels(kept), steps)
+        sizes = ", ".join(
+            f"{len(part):,} of {len(d):,}" for part, d in zip(spare, levels, strict=True)
+        )
+        notes = (*(recipe if whole else trimmed).notes, f"Steps held out, by level: {sizes}.")
+        recipe, held = replace(trimmed, notes=notes), sampled(spare)
 
     with simulator_pool() as simulators:
         trial = None
@@ -91,7 +98,10 @@ def train(
             run = Run(out)
             if held:
                 save_held_out(run.path, held)
-            if why := choose_seed(run, held or sampled(levels.datasets), bool(held)):
+            comparable = levels.datasets[0].actions is not None  # else only poor actions are known
+            if comparable and (
+                why := choose_seed(run, held or sampled(levels.datasets), bool(held))
+            ):
                 say(why)
             if assess:
                 for line in _assessed(run, levels, piled):
@@ -105,7 +115,9 @@ def _assessed(run: Run, levels: Levels, unranked: bool) -> list[str]:
         assessment.assess(run.path, levels, run.settings.get("termination", "auto"), unranked)
     found = read_assessment(run) or {"judged": [], "suspects": []}
     count = len(found["suspects"])
-    doubts = [f"{count:,} episodes look ranked wrongly; dualiq report lists them."] * (count > 0)
+    doubts = [f"Episodes that look ranked wrongly: {count:,}. dualiq report lists them."] * (
+        count > 0
+    )
     return [*doubts, *(f"Warning: {warning}" for warning in ranking_warnings(found))]
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dualiq.bench.spec import BenchSpec, MethodSpec, TaskSpec
-from dualiq.bench.tasks import prepare_task
+from dualiq.bench.tasks import prepare_task, require_room
 from dualiq.data.levels import Levels
 from dualiq.data.validation import validate
 from dualiq.errors import DualiqError, about
@@ -50,6 +50,7 @@ def plan_jobs(
     simulators: Executor,
 ) -> tuple[list[Job], dict[str, str]]:
     """The jobs, and why each skipped task is. Each seed of a built-in suite draws its own data."""
+    require_room(spec.tasks, len(seeds))
     threads = ThreadPoolExecutor(COLLECTING_THREADS)
     prepared, skipped = {}, {}
     try:

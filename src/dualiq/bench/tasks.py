@@ -1,10 +1,12 @@
 """A task's data and its trial."""
 
+from collections.abc import Sequence
 from concurrent.futures import Executor
 
 from dualiq.bench.spec import TaskSpec
 from dualiq.data.dataset import concatenate
 from dualiq.data.levels import Levels
+from dualiq.data.limits import require_memory
 from dualiq.data.loading import load
 from dualiq.data.ranking import rank_as_written
 from dualiq.data.readers.minari import reference_returns
@@ -12,6 +14,26 @@ from dualiq.errors import about
 from dualiq.sim.collection import collect_plan, plan_suite
 from dualiq.sim.evaluation import Trial, checked_trial
 from dualiq.sim.mixtures import Mixture, hide_experts
+from dualiq.sim.suites import LevelSpec
+
+COPIES = 2  # mixing episodes copies them
+
+
+def require_room(tasks: Sequence[TaskSpec], seeds: int) -> None:
+    """Refuse, before collecting it, a table whose data would not fit in memory together."""
+    plans = [_plan(task) for task in tasks if task.suite]
+    size = sum(plan.memory for plan in plans if isinstance(plan, Mixture))
+    require_memory(
+        COPIES * seeds * size, "this table, unless it is run a few tasks or seeds at a time,"
+    )
+
+
+def _plan(task: TaskSpec) -> list[LevelSpec] | Mixture:
+    assert task.suite
+    with about(task.name):
+        return plan_suite(
+            task.env or task.name, task.suite, task.sizes, task.sigmas, task.mixture, task.scale
+        )
 
 
 def prepare_task(
@@ -21,8 +43,7 @@ def prepare_task(
     with about(task.name):
         env = task.env
         if task.suite:
-            shape = (task.sizes, task.sigmas, task.mixture, task.scale)
-            plan = plan_suite(env or task.name, task.suite, *shape)
+            plan = _plan(task)
             env = (plan if isinstance(plan, Mixture) else plan[0]).task
             levels = Levels(collect_plan(plan, seed, simulators))
         else:

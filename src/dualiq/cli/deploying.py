@@ -1,6 +1,7 @@
 """The commands for judging a run and shipping its policy."""
 
 from pathlib import Path
+from shlex import quote
 from typing import Annotated
 
 from typer import Argument, Option, Typer
@@ -25,11 +26,9 @@ def score(
     """Score episodes and steps, and list those that look ranked wrongly."""
     if per_step and not out:
         raise DualiqError("--per-step goes with --out.")
-    if out and out.exists() and Path(data).exists() and out.samefile(data):
-        raise DualiqError(f"{out} is the data itself; choose another file.")
-    scores = dualiq.score(run, dualiq.load(data, **pairs(read)))
+    scores = dualiq.score(run, data, **pairs(read))
     print_scores(scores.episodes)
-    print(scores.note)
+    print("\n".join(scores.notes))
     if out:
         scores.save(out, per_step)
         print(f"Wrote {out}.")
@@ -46,13 +45,15 @@ def select(
     json: Json = False,
 ) -> None:
     """Rank seeds, snapshots and runs on held-out data, best first."""
-    ranking = dualiq.select(
-        runs, [dualiq.load(each, **pairs(read)) for each in data] if data else None
-    )
+    ranking = dualiq.select(runs, data or None, **pairs(read))
     if json:
         return print_json([vars(each) | {"path": str(each.path)} for each in ranking])
-    print("Error on held-out actions, with each level counting the same:")
-    return print_fields({str(each.path): f"{each.error:.4g}" for each in ranking})
+    print("Error on the logged actions, overall and per level:")
+    levels = [", ".join(f"{error:.3g}" for error in each.level_errors) for each in ranking]
+    print_fields(
+        {str(c.path): f"{c.error:.4g}  ({own})" for c, own in zip(ranking, levels, strict=True)}
+    )
+    return print(f"To deploy the first: dualiq export {quote(str(ranking[0].path))} policy.onnx")
 
 
 @app.command()

@@ -50,21 +50,23 @@ def print_summary(summary: Mapping[str, Any]) -> None:
 
 
 def print_scores(episodes: Mapping[str, Any]) -> None:
-    scores = episodes["score"]
+    scores, names = episodes["score"], episodes["episode"]
     spread = {"min": scores.min(), "mean": scores.mean(), "max": scores.max()}
     print(
         f"{len(scores):,} episodes score",
         "{min:.2f} to {max:.2f}, mean {mean:.2f}.".format(**spread),
     )
     print("The lowest:")
-    print_fields({f"episode {n}": f"{scores[n]:.3f}" for n in scores.argsort()[:SHOWN_EPISODES]})
+    print_fields(
+        {f"episode {names[n]}": f"{scores[n]:.3f}" for n in scores.argsort()[:SHOWN_EPISODES]}
+    )
     if len(suspects := episodes["suspect"].nonzero()[0]):
         some = ", among them" if len(suspects) > SHOWN_EPISODES else ""
         print(f"{len(suspects):,} look ranked wrongly{some}:")
         own, other = episodes["level"], episodes["looks_like"]
         print_fields(
             {
-                f"episode {n}": f"in level {own[n]}, but like level {other[n]}"
+                f"episode {names[n]}": f"in level {own[n]}, but like level {other[n]}"
                 for n in suspects[:SHOWN_EPISODES]
             }
         )

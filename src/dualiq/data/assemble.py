@@ -76,6 +76,9 @@ def assemble(log: Log, options: ReadOptions, name: str) -> Dataset:
     )
     rewards = None if log.rewards is None else one_per_row(log.rewards, "rewards", rows)
     source_episode = np.searchsorted(np.flatnonzero(source_ends), np.flatnonzero(last))
+    names = log.episode_names
+    if names is None and log.episode_ids is not None:
+        names = np.ravel(log.episode_ids)[source_ends]
     return Dataset(
         name=name,
         layout=layout,
@@ -90,6 +93,7 @@ def assemble(log: Log, options: ReadOptions, name: str) -> Dataset:
         extra_observations=extra,
         labels={key: np.asarray(values)[source_episode] for key, values in log.labels.items()},
         notes=(*notes, *end_notes, *action_notes),
+        origins=None if names is None else np.ravel(names)[source_episode],
     )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dualiq.data.spaces import ActionSpace, Layout
+from dualiq.data.spaces import ActionSpace, Layout, joint_space
 from dualiq.errors import DualiqError, unknown
 
 
@@ -34,7 +34,7 @@ class Dataset:
     action_names: tuple[str, ...] = ()
     labels: dict[str, np.ndarray] = field(default_factory=dict)  # one value per episode
     notes: tuple[str, ...] = ()  # how the source was read
-    origins: np.ndarray | None = None  # after `select`, each episode's place in the source
+    origins: np.ndarray | None = None  # each episode's id in the source, if not its place
 
     @staticmethod
     def from_arrays(
@@ -92,6 +92,11 @@ class Dataset:
         return len(self.last_rows)
 
     @property
+    def episode_names(self) -> np.ndarray:
+        """Each episode's id in the source, or else its place there, from 0."""
+        return np.arange(self.episodes) if self.origins is None else self.origins
+
+    @property
     def lengths(self) -> np.ndarray:
         return np.diff(self.last_rows, prepend=-1)
 
@@ -146,7 +151,7 @@ class Dataset:
                 np.searchsorted(self.extra_rows, rows[extra_rows])
             ],
             labels={name: values[chosen] for name, values in self.labels.items()},
-            origins=chosen if self.origins is None else self.origins[chosen],
+            origins=self.episode_names[chosen],
         )
 
     def with_keys(self, keys: Sequence[str]) -> "Dataset":
@@ -172,7 +177,7 @@ class Dataset:
 
 
 def concatenate(datasets: Sequence[Dataset], name: str) -> Dataset:
-    """Data sets of one layout and action space, one after another. Labels are dropped."""
+    """Data sets of one shape, one after another. Labels are dropped."""
 
     def joined(field: str) -> Any:
         parts = [getattr(dataset, field) for dataset in datasets]
@@ -183,6 +188,7 @@ def concatenate(datasets: Sequence[Dataset], name: str) -> Dataset:
     return replace(
         datasets[0],
         name=name,
+        action_space=joint_space([dataset.action_space for dataset in datasets]),
         extra_rows=np.concatenate([d.extra_rows + starts[n] for n, d in enumerate(datasets)]),
         labels={},
         notes=(),

@@ -12,7 +12,7 @@ from dualiq.data.dataset import Dataset
 from dualiq.data.familiarity import Familiarity
 from dualiq.data.limits import MAX_LEVELS
 from dualiq.data.scaling import Standardiser
-from dualiq.data.spaces import ActionSpace, Continuous, Discrete
+from dualiq.data.spaces import ActionSpace, Continuous, joint_space
 from dualiq.errors import DualiqError
 
 
@@ -93,14 +93,7 @@ def _joint_action_space(datasets: Sequence[Dataset]) -> ActionSpace | None:
     for dataset in acting[1:]:
         if _actions(dataset) != _actions(acting[0]):
             raise _mismatch("actions", acting[0], dataset, _actions(acting[0]), _actions(dataset))
-    spaces = [dataset.action_space for dataset in acting]
-    if boxes := [space for space in spaces if isinstance(space, Continuous)]:
-        return Continuous(
-            low=tuple(np.min([box.low for box in boxes], axis=0).tolist()),
-            high=tuple(np.max([box.high for box in boxes], axis=0).tolist()),
-        )
-    values = {value for space in spaces if isinstance(space, Discrete) for value in space.values}
-    return Discrete(tuple(sorted(values))) if values else None
+    return joint_space([dataset.action_space for dataset in acting])
 
 
 def _observations(dataset: Dataset) -> str:

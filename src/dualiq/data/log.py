@@ -24,6 +24,7 @@ class Log:
     timeouts: Any = None
     dones: Any = None  # set on terminations and time-outs alike
     episode_ids: Any = None
+    episode_names: Any = None  # one per episode id, if the source calls them otherwise
     final_observations: Any = None  # one per episode id, or one per true in `has_final`
     has_final: Any = None  # one per episode id
     action_space: ActionSpace | None = None

@@ -1,7 +1,7 @@
 """What observations and actions look like, in the user's units."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -130,3 +130,14 @@ class Discrete:
 
 
 ActionSpace = Continuous | Discrete
+
+
+def joint_space(spaces: Sequence[ActionSpace | None]) -> ActionSpace | None:
+    """The smallest space that holds all of these, which are of one kind and width."""
+    if boxes := [space for space in spaces if isinstance(space, Continuous)]:
+        return Continuous(
+            low=tuple(np.min([box.low for box in boxes], axis=0).tolist()),
+            high=tuple(np.max([box.high for box in boxes], axis=0).tolist()),
+        )
+    values = {value for space in spaces if isinstance(space, Discrete) for value in space.values}
+    return Discrete(tuple(sorted(values))) if values else None

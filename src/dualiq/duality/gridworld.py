@@ -8,7 +8,7 @@ from dualiq.duality.divergences import CHI_SQUARED, REVERSE_KL
 from dualiq.duality.tabular import MDP, solve_dual_q, solve_recoil_q
 
 MOVES = np.array([(-1, 0), (1, 0), (0, -1), (0, 1)])  # up, down, left, right
-RIDGE = 1e-7
+RIDGE = 1e-9
 MAX_LOG_RATIO = 7.0
 
 

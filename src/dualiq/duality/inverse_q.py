@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from dualiq.duality.divergences import CHI_SQUARED
+
 
 def soft_value(q: Array, temperature: float, log_density: Array | float = 0.0) -> Array:
     """τ log Σ exp(Q/τ) / density over the first axis: exact over all actions, or sampled."""
@@ -30,7 +32,7 @@ def occupancy_gap(q: Array, value: Array) -> Array:
 
 def chi_squared_gain(reward: Array, weight: Array | float, alpha: float = 0.5) -> Array:
     """−w r + r²/(4α): the data's side of occupancy matching under a χ² divergence."""
-    return -weight * reward + reward**2 / (4 * alpha)
+    return alpha * CHI_SQUARED.dual(-reward / alpha) + (1 - weight) * reward
 
 
 def linear_conservatism(q: Array, density: Array | float) -> Array:

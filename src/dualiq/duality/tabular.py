@@ -218,7 +218,7 @@ def _minimise(
         jac=_in_numpy(jax.grad(loss)),
         hess=_in_numpy(jax.hessian(loss)),
         method="trust-exact",
-        options={"gtol": 1e-10, "maxiter": 2_000},
+        options={"gtol": 1e-10, "maxiter": 2_000, "max_trust_radius": 1e12},
     )
     if not np.abs(found.jac).max() < TOLERANCE:
         raise DualiqError(

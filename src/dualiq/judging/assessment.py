@@ -14,10 +14,11 @@ from dualiq.data.summary import summarise
 from dualiq.files import write_json
 from dualiq.judging.cross_fitting import cross_fit
 from dualiq.judging.episodes import mean_scores
-from dualiq.judging.findings import ASSESSMENT_FILE, ASSESSMENT_FORMAT, PERCENTILES
+from dualiq.judging.findings import ASSESSMENT_FILE, ASSESSMENT_FORMAT, MIN_GAP, PERCENTILES
 from dualiq.judging.suspects import likeliest_levels
-from dualiq.methods.reference import ReferenceSettings
+from dualiq.methods.termination import TerminationSettings
 
+MANY_SUSPECTS = 0.25
 SHOWN = ("name", "episodes", "transitions", "lengths", "returns", "terminated", "warnings")
 
 
@@ -28,13 +29,14 @@ def assess(run: Path, levels: Levels, termination: str, unranked: bool) -> None:
         "data": [{key: summary[key] for key in SHOWN} for summary in map(summarise, levels)],
         "judged": [],
         "checked": False,
+        "unclear": [],
         "suspects": [],
     }
     if ranked := _ranked(levels):
         judges, imitators = cross_fit(ranked)
         assert judges.folds is not None
         judges.save(run)
-        settings = ReferenceSettings.model_validate({"termination": termination})
+        settings = TerminationSettings.model_validate({"termination": termination})
         record["termination"] = settings.resolved(ranked)[0].termination
         record["horizon"] = int(ranked.per_episode("lengths").max())
         scores = [judges.step_scores(level) for level in ranked]
@@ -46,11 +48,10 @@ def assess(run: Path, levels: Levels, termination: str, unranked: bool) -> None:
             }
             for level, own in zip(ranked, scores, strict=True)
         ]
-        if ranked is levels and not unranked:
-            record["checked"] = True
-            record["suspects"] = _suspects(
-                levels, scores, likeliest_levels(levels, imitators, judges.folds)
-            )
+        # Unranked data has no rank that could be wrong.
+        if ranked is levels and (count := len(levels) - unranked) > 1:
+            verdicts = likeliest_levels(levels, count, imitators, judges.folds)
+            record |= {"checked": True} | _suspects(levels.datasets[:count], scores, verdicts)
     # Last, because its presence says that the judges are there.
     write_json(run / ASSESSMENT_FILE, record)
 
@@ -65,20 +66,28 @@ def _ranked(levels: Levels) -> Levels | None:
 
 
 def _suspects(
-    levels: Sequence[Dataset] | Levels, scores: Sequence[np.ndarray], verdicts: Sequence[np.ndarray]
-) -> list[dict[str, Any]]:
-    found = []
-    for number, (level, own, verdict) in enumerate(zip(levels, scores, verdicts, strict=True)):
-        means, marks, lengths = mean_scores(level, own), episode_marks(level), level.lengths
-        found += [
+    levels: Sequence[Dataset], scores: Sequence[np.ndarray], verdicts: Sequence[np.ndarray]
+) -> dict[str, Any]:
+    means = [mean_scores(level, own) for level, own in zip(levels, scores, strict=False)]
+    centres = np.array([np.median(own) for own in means])
+    suspects, unclear = [], []
+    for number, (level, own, verdict) in enumerate(zip(levels, means, verdicts, strict=True)):
+        doubted = verdict != number
+        if doubted.mean() > MANY_SUSPECTS:
+            # Its imitator may just be poor, so the judges have to agree.
+            unclear.append(level.name)
+            apart = np.abs(centres[verdict] - centres[number]) > MIN_GAP
+            doubted &= apart & (np.abs(own - centres[verdict]) < np.abs(own - centres[number]))
+        marks, lengths, names = episode_marks(level), level.lengths, level.episode_names
+        suspects += [
             {
                 "level": number + 1,
-                "episode": int(episode if level.origins is None else level.origins[episode]),
+                "episode": str(names[episode]),
                 "looks_like": int(verdict[episode]) + 1,
                 "length": int(lengths[episode]),
-                "mean_step_score": round(float(means[episode]), 4),
+                "mean_step_score": round(float(own[episode]), 4),
                 "mark": f"{marks[episode]:016x}",
             }
-            for episode in np.flatnonzero(verdict != number)
+            for episode in np.flatnonzero(doubted)
         ]
-    return found
+    return {"suspects": suspects, "unclear": unclear}

@@ -1,16 +1,14 @@
 """A run's assessment, read back, and the warnings that follow from it. Imports no JAX."""
 
-from collections import Counter
 from itertools import pairwise
 from typing import Any
 
-from dualiq.files import read_json, require_format
+from dualiq.files import intact, read_json, require_format
 from dualiq.training.folder import Run
 
 ASSESSMENT_FILE, ASSESSMENT_FORMAT = "assessment.json", 1
 PERCENTILES = (5, 25, 50, 75, 95)
 MIN_GAP = 0.02  # between the mean step scores of neighbouring levels
-MANY_SUSPECTS = 0.25
 FEW_ROWS = 2_000
 
 
@@ -18,7 +16,9 @@ def read_assessment(run: Run) -> dict[str, Any] | None:
     if not (path := run.path / ASSESSMENT_FILE).exists():
         return None
     assessment = read_json(path)
-    require_format(assessment.get("format"), ASSESSMENT_FORMAT, path)
+    with intact(path):
+        require_format(assessment["format"], ASSESSMENT_FORMAT, path)
+        data_warnings(assessment)  # reads most of it
     return assessment
 
 
@@ -37,14 +37,11 @@ def ranking_warnings(assessment: dict[str, Any]) -> list[str]:
         for better, worse in pairwise(assessment["judged"])
         if better["mean"] < worse["mean"] + MIN_GAP
     ]
-    for number, count in Counter(suspect["level"] for suspect in assessment["suspects"]).items():
-        level = assessment["data"][number - 1]
-        if count > MANY_SUSPECTS * level["episodes"]:
-            found.append(
-                f"{count:,} of the {level['episodes']:,} episodes of {level['name']} look like "
-                "another level's. Either it is mixed, or it is hard to tell from the others."
-            )
-    return found
+    return found + [
+        f"Over a quarter of the episodes of {name} act like another level's. Either it is mixed, "
+        "or it is too small or too like the others to check."
+        for name in assessment["unclear"]
+    ]
 
 
 def run_warnings(run: Run) -> list[str]:

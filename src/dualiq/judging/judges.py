@@ -1,6 +1,6 @@
 """Scoring steps with models that did not see them. NumPy only."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +10,9 @@ from dualiq.data.dataset import Dataset
 from dualiq.data.levels import Levels
 from dualiq.data.limits import blocks
 from dualiq.data.splitting import block_numbers, episode_marks
-from dualiq.errors import DualiqError
-from dualiq.files import write_atomically
-from dualiq.policy.models import Model, Reward
+from dualiq.files import intact, write_atomically
+from dualiq.judging.fitting import fitted_to
+from dualiq.policy.models import Reward
 from dualiq.policy.storage import load_reward, save_model
 
 FOLDS = 4
@@ -84,22 +84,5 @@ class Judges:
     @staticmethod
     def load(run: Path) -> "Judges":
         models = [load_reward(run / FOLDER / f"{fold}.safetensors") for fold in range(FOLDS)]
-        return Judges(models, Folds(**load_file(run / FOLDER / FOLDS_FILE)))
-
-
-def fitted_to(dataset: Dataset, model: Model) -> Dataset:
-    """The data with its columns in the model's order, or an error that says how they differ."""
-    if dataset.actions is None:
-        raise DualiqError(f"{dataset.name} has no actions to judge.")
-    if model.layout.has_keys and model.layout.shapes.keys() < dataset.layout.shapes.keys():
-        dataset = dataset.with_keys(list(model.layout.shapes))
-    # A flat row may stand for a dict, as it may for a policy.
-    flat = not dataset.layout.has_keys and dataset.layout.width == model.layout.width
-    like = replace(
-        dataset,
-        name="the run",
-        layout=dataset.layout if flat else model.layout,
-        action_space=model.action_space,
-        action_names=model.action_names,
-    )
-    return Levels([like, dataset]).datasets[1]
+        with intact(path := run / FOLDER / FOLDS_FILE):
+            return Judges(models, Folds(**load_file(path)))

@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors.numpy import load_file, save
 
 from dualiq.data.dataset import Dataset
 from dualiq.data.limits import blocks
+from dualiq.data.loading import load
 from dualiq.data.spaces import Discrete
 from dualiq.data.splitting import thinned
-from dualiq.files import write_atomically
-from dualiq.judging.judges import fitted_to
+from dualiq.files import intact, write_atomically
+from dualiq.judging.fitting import fitted_to
 from dualiq.policy.models import Policy
 
 HELD_OUT_FILE = "held-out.safetensors"
@@ -62,14 +64,11 @@ def save_held_out(run: Path, levels: Sequence[Dataset]) -> None:
 
 
 def load_held_out(run: Path) -> list[Dataset]:
-    arrays = load_file(run / HELD_OUT_FILE)
-    return [
-        Dataset.from_arrays(
-            **{field: arrays.get(f"{number}/{field}") for field in FIELDS},  # type: ignore[arg-type]
-            discrete=arrays[f"{number}/actions"].ndim == 1,
-        )
-        for number in range(sum(name.endswith("/actions") for name in arrays))
-    ]
+    with intact(path := run / HELD_OUT_FILE):
+        arrays: dict[str, Any] = load_file(path)
+        levels = range(sum(name.endswith("/actions") for name in arrays))
+        fields = [{field: arrays.get(f"{n}/{field}") for field in FIELDS} for n in levels]
+        return [load(each, discrete=arrays["0/actions"].ndim == 1) for each in fields]
 
 
 def _actions(policy: Policy, level: Dataset) -> np.ndarray:

@@ -17,20 +17,21 @@ MARGIN = 0.02  # and per step: a long episode's errors are not independent
 MIN_VARIANCE = 1e-4
 
 
-def likeliest_levels(levels: Levels, imitators: Sequence[Model], folds: Folds) -> list[np.ndarray]:
-    """For each level, the level that each of its episodes looks like. Its own stands until refuted.
+def likeliest_levels(
+    levels: Levels, count: int, imitators: Sequence[Model], folds: Folds
+) -> list[np.ndarray]:
+    """Among the first `count` levels, the one that each of their episodes acts like.
 
     Each level is a Gaussian around its imitated action, as wide as the errors on unseen steps.
+    An episode's own level stands until it is refuted.
     """
-    errors = [_errors(level, len(levels), imitators, folds) for level in levels]
+    ranked = levels.datasets[:count]
+    errors = [_errors(level, len(levels), imitators, folds)[:, :count] for level in ranked]
     variances = MIN_VARIANCE + np.array(
-        [
-            e[:, n].sum(0) / len(level)
-            for n, (e, level) in enumerate(zip(errors, levels, strict=True))
-        ]
+        [errors[n][:, n].sum(0) / len(ranked[n]) for n in range(count)]
     )
     verdicts = []
-    for number, (level, error) in enumerate(zip(levels, errors, strict=True)):
+    for number, (level, error) in enumerate(zip(ranked, errors, strict=True)):
         if not isinstance(levels.action_space, Discrete):
             error = (error / variances + level.lengths[:, None, None] * np.log(variances)) / 2
         surprise = error.sum(-1)

@@ -4,14 +4,15 @@ from jaxtyping import Array
 from pydantic import PositiveFloat
 
 from dualiq.duality.inverse_q import squared_regulariser
-from dualiq.methods.contract import Batch, Draw, Method, Needs, Stage, Step
+from dualiq.methods.contract import AUTO, AutoFloat, Batch, Draw, Method, Needs, Stage, Step
 from dualiq.methods.soft_q import PureSoftQSettings, Values, soft_policy, soft_q_stage
 from dualiq.methods.values import RewardScaleSettings
 from dualiq.networks.shapes import Shapes
 
 
-class CQLSettings(RewardScaleSettings, PureSoftQSettings):
-    value_cap: PositiveFloat = 1e4
+class CQLSettings(PureSoftQSettings, RewardScaleSettings):
+    initial_value: AutoFloat = AUTO
+    value_cap: PositiveFloat = 1e9
 
 
 def stages(settings: CQLSettings, shapes: Shapes) -> list[Stage]:

@@ -1,7 +1,7 @@
 """Dual-Q and dual-V themselves, with the divergence, the reward and the gradient left open."""
 
 from collections.abc import Callable
-from typing import Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from jaxtyping import Array
 from pydantic import NonNegativeFloat, PositiveFloat
@@ -9,7 +9,7 @@ from pydantic import NonNegativeFloat, PositiveFloat
 from dualiq.data.levels import Levels
 from dualiq.duality.dual import dual_objective
 from dualiq.methods.cloning import trained_actor
-from dualiq.methods.contract import Batch, Draw, Method, Needs, Source, Stage, Step
+from dualiq.methods.contract import AUTO, AutoFloat, Batch, Draw, Method, Needs, Source, Stage, Step
 from dualiq.methods.discriminator import Discriminator, DiscriminatorSettings
 from dualiq.methods.dual_v import DualVStageSettings, dual_v_stage, pointwise
 from dualiq.methods.soft_q import PureSoftQSettings, Values, soft_policy, soft_q_stage
@@ -42,13 +42,20 @@ class GenericSettings(RewardScaleSettings, DivergenceSettings, DiscriminatorSett
         return "best" if self.reward == "zero" else "pooled"
 
 
-class DualQSettings(GenericSettings, PureSoftQSettings):
+class DualQSettings(PureSoftQSettings, GenericSettings):
+    initial_value: AutoFloat = AUTO
     conservatism: NonNegativeFloat = 0.0
-    value_cap: PositiveFloat = 1e4
+    value_cap: PositiveFloat = 1e9
+
+    # At the optimum, the choices' Q differ only by τ log π.
+    if_discrete: ClassVar[dict[str, Any]] = {"temperature": 1.0}
 
 
-class DualVSettings(GenericSettings, DualVStageSettings):
-    pass
+class DualVSettings(DualVStageSettings, GenericSettings):
+    def resolved(self, levels: Levels) -> tuple[Self, list[str]]:
+        if self.gradient == "full":
+            self.require_reachable_start(levels, self.discount)
+        return super().resolved(levels)
 
 
 def _reward(settings: GenericSettings, shapes: Shapes) -> tuple[list[Stage], Reward]:
@@ -67,9 +74,9 @@ def q_stages(settings: DualQSettings, shapes: Shapes) -> list[Stage]:
     first, reward = _reward(settings, shapes)
 
     def objective(values: Values, batch: Batch, step: Step) -> Array:
-        following, flow = values.next_target, values.value - values.next_target
+        following, flow = values.next_target, values.own_value - values.next_target
         if settings.gradient == "full":
-            following, flow = values.next_value, (1 - settings.discount) * values.value
+            following, flow = values.next_value, (1 - settings.discount) * values.own_value
         residual = reward(batch, step) + following - values.q
         return dual_objective(flow, residual, settings.conjugate, settings.alpha)
 

@@ -32,6 +32,7 @@ from dualiq.methods.contract import (
 from dualiq.methods.descent import Networks, descent
 from dualiq.methods.in_sample import InSampleSettings, InSampleValues
 from dualiq.methods.recovery import RecoverySettings, recovered_reward, recovery_stage
+from dualiq.methods.termination import TerminationSettings
 from dualiq.networks.shapes import Shapes
 
 MIN_EXPERT_SHARE = 0.01  # of the rows to clone, before weighting
@@ -39,7 +40,7 @@ MIN_CLOSENESS = 1e-3
 EARLY_DECAY = 0.95
 
 
-class ReCOILSettings(RecoverySettings, InSampleSettings):
+class ReCOILSettings(RecoverySettings, TerminationSettings, InSampleSettings):
     critic_steps: PositiveInt = 3_000
     critic_rate: PositiveFloat = 1e-3
     expert_value: PositiveFloat = 10.0
@@ -55,7 +56,9 @@ class ReCOILSettings(RecoverySettings, InSampleSettings):
 
     def resolved(self, levels: Levels) -> tuple[Self, list[str]]:
         expert, *rest = map(len, levels)
-        return self.decided(expert_weight=max(1.0, MIN_EXPERT_SHARE * sum(rest) / expert)), []
+        settings, notes = super().resolved(levels)
+        weight = max(1.0, MIN_EXPERT_SHARE * sum(rest) / expert)
+        return settings.decided(expert_weight=weight), notes
 
 
 def stages(settings: ReCOILSettings, shapes: Shapes) -> list[Stage]:
@@ -65,6 +68,7 @@ def stages(settings: ReCOILSettings, shapes: Shapes) -> list[Stage]:
         shapes,
         maximiser=partial(gumbel_loss, temperature=settings.temperature, clip=settings.clip),
         reward=lambda *_: 0.0,
+        terminal_value=top if settings.termination == "success" else 0.0,
         value_range=(0.0, top),
     )
 

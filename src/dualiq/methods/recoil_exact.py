@@ -1,12 +1,14 @@
 """ReCOIL-Q and ReCOIL-V: the duals of matching βd + (1 − β)dˢ to βdᴱ + (1 − β)dˢ."""
 
 from functools import partial
+from typing import Self
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 from pydantic import NonNegativeFloat
 
+from dualiq.data.levels import Levels
 from dualiq.duality.bellman import masked_mean
 from dualiq.duality.dual import mixture_objective, mixture_visitation
 from dualiq.methods.cloning import trained_actor
@@ -33,7 +35,9 @@ class ReCOILQSettings(RecoverySettings, MixtureSettings, PureSoftQSettings):
 
 
 class ReCOILVSettings(MixtureSettings, DualVStageSettings):
-    pass
+    def resolved(self, levels: Levels) -> tuple[Self, list[str]]:
+        self.require_reachable_start(levels, self.discount)
+        return self, []
 
 
 def _share(settings: MixtureSettings, batch: Batch) -> Array:
@@ -49,7 +53,7 @@ def _objective(settings: MixtureSettings, flow: Array, residual: Array, batch: B
 
 def q_stages(settings: ReCOILQSettings, shapes: Shapes) -> list[Stage]:
     def objective(values: Values, batch: Batch, step: Step) -> Array:
-        flow, residual = (1 - settings.discount) * values.value, values.next_value - values.q
+        flow, residual = (1 - settings.discount) * values.own_value, values.next_value - values.q
         return _objective(settings, flow, residual, batch)
 
     draw = Draw(settings.batch_size, "halves")

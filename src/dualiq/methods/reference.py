@@ -1,46 +1,25 @@
 """The reference reward: a score in (0, 1) of how expert a state and action look."""
 
 from collections.abc import Callable
-from typing import Literal, Self
 
 import jax
 from jaxtyping import Array
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
-from dualiq.data.levels import Levels
-from dualiq.methods.contract import Batch, Draw, Metrics, Results, Settings, Stage, Step, Widths
+from dualiq.methods.contract import Batch, Draw, Metrics, Results, Stage, Step, Widths
 from dualiq.methods.descent import Adam, Networks, descent
+from dualiq.methods.termination import TerminationSettings
 from dualiq.networks.mlp import MLP
 from dualiq.networks.shapes import Shapes, noise
 
 DELAY_COST = 0.1  # per step where the aim is to terminate, so that even the expert hurries
 
 
-class ReferenceSettings(Settings):
+class ReferenceSettings(TerminationSettings):
     reference_steps: PositiveInt = 2_000
     reference_hidden: Widths = (256,)
     reference_rate: PositiveFloat = 3e-3
     reference_jitter: NonNegativeFloat = 0.1
-    termination: Literal["auto", "success", "failure"] = "auto"
-
-    def resolved(self, levels: Levels) -> tuple[Self, list[str]]:
-        """Ranks say nothing of whether to seek or avoid termination, so ask the expert.
-
-        It is success if most expert episodes terminate, and sooner than the other levels'. An
-        expert who merely falls later than the others does not pass.
-        """
-        if self.termination != "auto":
-            return self, []
-        best, *rest = levels
-        ours, theirs = best.terminals.sum(), sum(level.terminals.sum() for level in rest)
-        sooner = ours / len(best) > theirs / sum(map(len, rest))
-        meaning = "success" if ours > best.episodes / 2 and sooner else "failure"
-        note = (
-            f"Termination is read as {meaning}: it ends {ours:,} of the best level's "
-            f"{best.episodes:,} episodes, {'more' if sooner else 'no more'} often per step than in "
-            "the other levels. The setting termination overrides this."
-        )
-        return self.model_copy(update={"termination": meaning}), [note] if ours + theirs else []
 
 
 def reference_stage(

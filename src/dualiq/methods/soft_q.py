@@ -78,6 +78,7 @@ class Values(NamedTuple):
 
     q: Array  # Q(s, a), a row per critic
     value: Array  # V(s)
+    own_value: Array  # V(s) by each critic alone. Lowering only their minimum would part them.
     next_value: Array  # γ V(s′), with a gradient
     next_target: Array  # γ V(s′) from the target critics, capped
 
@@ -143,12 +144,16 @@ def soft_values(
     actor, offset = stop_gradient(nets.get("actor")), settings.initial_value
     here, there = jax.random.split(step.stream("values"))
 
-    def value(critics: Critics, observations: Array, key: PRNGKeyArray) -> Array:
+    def value(
+        critics: Critics, observations: Array, key: PRNGKeyArray, each: bool = False
+    ) -> Array:
         if actor is None:
-            q = hide_padding(critics.of_every_action(observations).min(0), step.action_mask)
-            return offset + soft_value(q.T, settings.temperature)
-        outputs = actor(observations)
-        return offset + _policy_value(critics, outputs, observations, key, step, settings)
+            q = hide_padding(critics.of_every_action(observations), step.action_mask)
+            return offset + soft_value(
+                jnp.moveaxis(q if each else q.min(0), -1, 0), settings.temperature
+            )
+        values = _policy_values(critics, actor(observations), observations, key, step, settings)
+        return offset + (values if each else values.min(0))
 
     def discounted(next_value: Array) -> Array:
         return discounted_next_value(
@@ -162,6 +167,7 @@ def soft_values(
     return Values(
         q=offset + nets["q"](batch.observations, batch.actions),
         value=value(nets["q"], batch.observations, here),
+        own_value=value(nets["q"], batch.observations, here, each=True),
         next_value=discounted(value(nets["q"], batch.next_observations, there)),
         next_target=discounted(value(target, batch.next_observations, there).clip(-cap, cap)),
     )
@@ -194,7 +200,7 @@ def _draw_actions(outputs: Array, key: PRNGKeyArray, step: Step, count: int) -> 
     return sample_squashed(key, mean, spread, mask=step.action_mask, count=count)
 
 
-def _policy_value(
+def _policy_values(
     critics: Critics,
     outputs: Array,
     observations: Array,
@@ -202,9 +208,9 @@ def _policy_value(
     step: Step,
     settings: SoftQSettings,
 ) -> Array:
-    """V(s) = min Q(s, a) − τ log π(a | s), at one action drawn from the actor's `outputs`."""
+    """Each critic's Q(s, a) − τ log π(a | s), at one action drawn from the actor's `outputs`."""
     actions, log_density = _draw_actions(outputs, key, step, 1)
-    return critics(observations, actions[0]).min(0) - settings.temperature * log_density[0]
+    return critics(observations, actions[0]) - settings.temperature * log_density[0]
 
 
 def _conservative(
@@ -237,6 +243,6 @@ def _actor_loss(
 ) -> Array:
     observations, critics = batch.observations, stop_gradient(nets["q"])
     outputs = actor_outputs(nets["actor"], batch, step, settings)
-    value = _policy_value(critics, outputs, observations, step.stream("actor"), step, settings)
+    values = _policy_values(critics, outputs, observations, step.stream("actor"), step, settings)
     error = weighted_cloning(outputs[:, 0::2], 1.0, batch, step, settings, shapes)
-    return settings.cloning * error - value.mean()
+    return settings.cloning * error - values.min(0).mean()

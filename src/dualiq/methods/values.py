@@ -9,8 +9,10 @@ from pydantic import AfterValidator, Field, PositiveFloat
 
 from dualiq.data.levels import Levels
 from dualiq.duality.divergences import find_divergence
+from dualiq.errors import DualiqError
 from dualiq.methods.contract import AUTO, AutoFloat, AutoPositive, OpenShare, Settings, Widths
 
+MAX_OFFSET = 3.0  # in standard deviations
 DivergenceName = Annotated[str, AfterValidator(lambda name: find_divergence(name).name)]
 
 
@@ -31,21 +33,32 @@ class RewardScaleSettings(ValueSettings):
     initial_value: AutoFloat = AUTO  # added to the value networks' outputs
 
     def resolved(self, levels: Levels) -> tuple[Self, list[str]]:
-        """Scale rewards to a root mean square of 1, and start values at the best constant."""
+        """Scale rewards to a size of 1, and start values at the best constant."""
         settings, notes = super().resolved(levels)
         rewards = [level.rewards for level in levels if level.rewards is not None]
         count = max(1, sum(map(len, rewards)))
-        energy = sum(np.square(part, dtype=np.float64).sum() for part in rewards)
-        settings = settings.decided(reward_scale=float(np.sqrt(count / energy)) if energy else 1.0)
-        mean = settings.reward_scale * sum(part.sum(dtype=np.float64) for part in rewards) / count
+        mean = sum(part.sum(dtype=np.float64) for part in rewards) / count
+        spread = np.sqrt(sum(np.square(part - mean).sum() for part in rewards) / count)
+        size = np.hypot(mean, spread)
         ending = sum(level.terminals.sum() for level in levels) / sum(map(len, levels))
-        steady = float(mean / (1 - self.discount * (1 - ending)))
+        if not ending and spread > 1e-6 * size:
+            size = min(size, MAX_OFFSET * spread)  # an offset then changes no policy's rank
+        settings = settings.decided(reward_scale=float(1 / size) if size else 1.0)
+        steady = float(settings.reward_scale * mean / (1 - self.discount * (1 - ending)))
         return settings.decided(initial_value=steady), notes
 
 
 class DivergenceSettings(Settings):
     divergence: DivergenceName = "chi-squared"
     max_weight: float = Field(100.0, gt=1)  # at 1 or less, a dual has no minimum
+
+    def require_reachable_start(self, levels: Levels, discount: float) -> None:
+        """With the full gradient, the few first steps must carry all the initial flow."""
+        needed = (1 - discount) * levels.per_episode("lengths").mean()
+        if needed >= self.max_weight:
+            raise DualiqError(
+                f"on episodes this long, the loss has no minimum unless max_weight > {needed:g}."
+            )
 
     def conjugate(self, y: Array) -> Array:
         return find_divergence(self.divergence).positive_conjugate(y, self.max_weight)

@@ -14,7 +14,7 @@ from dualiq.data.familiarity import Familiarity
 from dualiq.data.scaling import Standardiser
 from dualiq.data.spaces import Continuous, Discrete, Layout
 from dualiq.errors import DualiqError, unknown
-from dualiq.files import read_json, require_format, write_atomically
+from dualiq.files import intact, read_json, require_format, write_atomically
 from dualiq.policy.models import REWARDS, Memory, Model, Policy, PolicyWithMemory, Reward
 
 MODEL_FORMAT = 2
@@ -46,13 +46,8 @@ def load_reward(
 
 def chosen_seed(run: Path) -> int | None:
     """None where the run made no choice, which leaves the lowest seed that finished."""
-    return read_json(run / CHOICE_FILE)["seed"] if (run / CHOICE_FILE).exists() else None
-
-
-def stored_setting(path: str | PathLike[str], name: str) -> Any:
-    """A setting of the run that `path` is, or is in. None if there is no such run or setting."""
-    files = [folder / RUN_FILE for folder in (Path(path), *Path(path).parents[:2])]
-    return next((read_json(file)["settings"].get(name) for file in files if file.exists()), None)
+    with intact(path := run / CHOICE_FILE):
+        return int(read_json(path)["seed"]) if path.exists() else None
 
 
 def save_model(model: Model, path: Path) -> None:
@@ -110,6 +105,8 @@ def _find(path: Path, seed: int | None, name: str, what: str) -> Path:
     if not path.exists():
         raise DualiqError(f"{path}: no such run or file.")
     if path.is_file():
+        if seed is not None:
+            raise DualiqError(f"{path} is one file; a seed goes with a run folder.")
         return path
     seed = chosen_seed(path) if seed is None else seed
     pattern = seed_folder(Path(), "*" if seed is None else seed) / name

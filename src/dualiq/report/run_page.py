@@ -19,7 +19,11 @@ def write_run_page(run: Run, path: Path) -> None:
     sections = [_policy(run), _data(run, assessment), _curves(run)]
     if assessment and assessment["judged"]:
         sections += [_rewards(assessment), _suspects(assessment)]
-    elif assessment is None:
+    elif assessment:
+        warnings.append(
+            "The data has no levels, and no returns that differ, so none of it is scored."
+        )
+    else:
         warnings.append(
             "The data was not assessed, so this page cannot say which of it looks wrong."
         )
@@ -107,8 +111,8 @@ def _suspects(assessment: dict[str, Any]) -> Section:
             ["The data has no ranking of yours to check. dualiq score rates each episode."],
         )
     text = (
-        f"{len(suspects):,} episodes act more like another level than their own. An episode's "
-        "number is its place in its file, from 0."
+        f"{len(suspects):,} episodes act more like another level than their own. Each has its "
+        "id in your file, or else its place there, from 0."
     )
     rows = [
         [

@@ -11,7 +11,9 @@ from dualiq.sim.suites import MAZES, find_task
 
 MILLION, EPISODE = 1_000_000, 1_000
 CHUNK = 50_000  # transitions that one worker collects at a time; mixtures share them
-LOCOMOTION = ("HalfCheetah-v5", "Ant-v5", "Walker2d-v5", "Hopper-v5")
+# With the values that a transition holds.
+LOCOMOTION = {"HalfCheetah-v5": 24, "Ant-v5": 114, "Walker2d-v5": 24, "Hopper-v5": 15}
+MAZE_VALUES = 11
 # Transitions from each policy. In `hidden-expert`, the expert's stand for whole episodes.
 MIXTURES: dict[str, dict[str, dict[str, int]]] = {
     "hidden-expert": {
@@ -61,6 +63,10 @@ class Mixture:
             for skill, size in self.sizes.items()
             for start in range(0, size, CHUNK)
         ]
+
+    @property
+    def memory(self) -> int:
+        return 4 * LOCOMOTION.get(self.task, MAZE_VALUES) * sum(self.sizes.values())
 
     def assemble(self, collected: Sequence[Dataset]) -> list[Dataset]:
         """The suite's data sets, best first, from the data of `chunks`."""

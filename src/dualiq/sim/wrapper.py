@@ -1,12 +1,15 @@
 """`dualiq.LearnedReward`."""
 
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import gymnasium
 import numpy as np
 
-from dualiq.policy.storage import load_reward, stored_setting
+from dualiq.errors import DualiqError
+from dualiq.files import read_json
+from dualiq.policy.storage import RUN_FILE, load_reward
 from dualiq.sim.environments import for_policy
 
 
@@ -26,7 +29,12 @@ class LearnedReward(gymnasium.Wrapper):
     ) -> None:
         super().__init__(env)
         self._reward = load_reward(run, kind, seed)
-        self._cost = float(kind == "reference" and stored_setting(run, "termination") == "success")
+        if not (described := Path(run, RUN_FILE)).exists():
+            raise DualiqError(
+                f"give the run's folder, which says what termination means, not {run}."
+            )
+        termination = read_json(described)["settings"].get("termination")
+        self._cost = float(kind == "reference" and termination == "success")
         self._state: Any = None
 
     def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:

@@ -12,7 +12,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from dualiq.errors import DualiqError
-from dualiq.files import PARTIAL, read_json, require_format, write_json
+from dualiq.files import PARTIAL, intact, read_json, require_format, write_json
 from dualiq.policy.models import Policy
 from dualiq.policy.storage import CHOICE_FILE, RUN_FILE, chosen_seed, load_policy, seed_folder
 from dualiq.training.metrics import read_metrics
@@ -33,9 +33,10 @@ class Run:
         self.description: dict[str, Any] = read_json(self.path / RUN_FILE)
         found = self.description.get("format") if isinstance(self.description, dict) else None
         require_format(found, RUN_FORMAT, self.path / RUN_FILE)
-        self.method: str = self.description["method"]
-        self.settings: dict[str, Any] = self.description["settings"]
-        self.seeds: list[int] = self.description["seeds"]
+        with intact(self.path / RUN_FILE):
+            self.method: str = self.description["method"]
+            self.settings: dict[str, Any] = self.description["settings"]
+            self.seeds: list[int] = self.description["seeds"]
 
     def __fspath__(self) -> str:
         return str(self.path)

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from dualiq.errors import DualiqError
 from dualiq.methods.contract import Draw, Results
 from dualiq.training.population import Population
 from dualiq.training.program import Program, Traits
@@ -54,6 +55,8 @@ def _weigh(
 
 def _resample(log_weights: np.ndarray) -> np.ndarray:
     """Systematic resampling: each row's count is within 1 of its share of the pool."""
+    if np.isneginf(log_weights).all():
+        raise DualiqError("the method gives no row any weight.")
     totals = np.cumsum(np.exp(log_weights - log_weights.max()), dtype=np.float64)
     marks = (np.arange(POOL_ROWS) + 0.5) * (totals[-1] / POOL_ROWS)
     return np.searchsorted(totals[:-1], marks).astype(np.int32)

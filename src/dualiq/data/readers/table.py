@@ -73,6 +73,9 @@ def read_columns(
             raise DualiqError("the next observations and the observations differ in width.")
         log.next_observations = observations("next_observations", steps)
     log.episode_ids = ids[steps]
+    if "episode" in roles:
+        firsts = order[np.flatnonzero(np.diff(ids[order], prepend=-1))]
+        log.episode_names = table.column(roles["episode"][0]).take(firsts).to_pylist()
     log.labels = episode_labels(table, ignored, order, ids)
     log.has_final = np.isin(np.arange(ids.max() + 1), ids[finals])
     log.final_observations = observations("observations", finals)

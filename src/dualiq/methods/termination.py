@@ -1,0 +1,29 @@
+"""Whether ending an episode is to be sought or avoided."""
+
+from typing import Literal, Self
+
+from dualiq.data.levels import Levels
+from dualiq.methods.contract import Settings
+
+
+class TerminationSettings(Settings):
+    termination: Literal["auto", "success", "failure"] = "auto"
+
+    def resolved(self, levels: Levels) -> tuple[Self, list[str]]:
+        """Ranks say nothing of whether to seek or avoid termination, so ask the expert.
+
+        It is success if most expert episodes terminate, and sooner than the other levels'. An
+        expert who merely falls later than the others does not pass.
+        """
+        if self.termination != "auto":
+            return self, []
+        best, *rest = levels
+        ours, theirs = best.terminals.sum(), sum(level.terminals.sum() for level in rest)
+        sooner = ours / len(best) > theirs / sum(map(len, rest))
+        meaning = "success" if ours > best.episodes / 2 and sooner else "failure"
+        note = (
+            f"Termination is read as {meaning}: it ends {ours:,} of the best level's "
+            f"{best.episodes:,} episodes, {'more' if sooner else 'no more'} often per step than in "
+            "the other levels. The setting termination overrides this."
+        )
+        return self.model_copy(update={"termination": meaning}), [note] if ours + theirs else []
