@@ -40,7 +40,7 @@ def updates_per_second(method: str, settings: dict, seeds: int = 1, steps: int =
 
     with tempfile.TemporaryDirectory() as out:
         options = {"method": method, "steps": steps, "seeds": seeds, "settings": brief | settings}
-        dualiq.train(levels, out, callback=note, quiet=True, **options)
+        dualiq.train(levels, out, callback=note, assess=False, quiet=True, **options)
     start = min(when for when, _, step in heard if step >= WARM_UP)
     before = {seed: step for when, seed, step in heard if when <= start + 0.05}
     return (seeds * steps - sum(before.values())) / (heard[-1][0] - start)

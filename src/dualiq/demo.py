@@ -52,7 +52,7 @@ def run_demo(out: Path, seed: int, steps: int | None) -> dict[str, dict[str, flo
             },
         }
         write_atomically(out / PLOT_FILE, plot_scores(f"{TASK}, {SUITE} demonstrations", scores))
-        assess(out, levels, "auto", unranked=False)
+        assess(out, levels, "auto", len(levels))
     return scores
 
 

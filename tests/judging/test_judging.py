@@ -20,6 +20,7 @@ from dualiq.judging.episodes import episode_scores
 from dualiq.judging.judges import Judges
 from dualiq.judging.sorting import sort_into_levels
 from dualiq.methods.bc import BC
+from dualiq.methods.ranked_dvl import RANKED_DVL
 from problems import corridor, dualiq_cli, homing, homing_expert, small
 
 HOSTILE = "=<img src=x onerror=document.title='run'> $a_b$"
@@ -105,11 +106,13 @@ def test_discrete_choices_are_judged_too(tmp_path):
         dualiq.score(run, noisy(0.1, 3, 0))
 
 
-def test_a_pile_is_sorted_into_levels():
+def test_a_pile_is_sorted_into_levels_by_default(tmp_path):
     expert, likes, okay, poor = noisy(0, 30, 0), noisy(0, 20, 1), noisy(0.5, 60, 2), noisy(3, 60, 3)
-    best, better, worse = sort_into_levels(
-        Levels([expert, concatenate([poor, expert, likes, okay], "pile")])
-    )
+    pile = concatenate([poor, expert, likes, okay], "pile")
+    best, better, worse = found = sort_into_levels(Levels([expert, pile]))
+    run = dualiq.train(expert, tmp_path, unranked=pile, steps=10, settings=small(RANKED_DVL))
+    assert run.method == "ranked-dvl"
+    assert [level["transitions"] for level in run.description["levels"]] == list(map(len, found))
     errors = [
         np.abs(d.actions[:, 1] * 100 - homing_expert(d.observations)[:, 1]).mean()
         for d in (best, better, worse)

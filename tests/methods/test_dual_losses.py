@@ -54,7 +54,7 @@ def chi_squared(y):
 def test_implicit_maximisers(name, chosen, maximiser):
     case = Case(name, reward_scale=2, initial_value=5, **chosen)
     backup = 2 * BATCH.rewards + DISCOUNT * ~ENDED * (5 + mlp(case.nets["v"], NEXT))
-    check_in_sample(case, backup - 5, maximiser, 3)
+    check_in_sample(case, backup - 5, maximiser, 1)
 
 
 def test_recoil():

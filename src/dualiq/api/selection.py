@@ -13,9 +13,9 @@ from dualiq.judging.fitting import load_for
 from dualiq.judging.selection import (
     HELD_OUT_FILE,
     action_scale,
-    balanced_error,
     level_errors,
     load_held_out,
+    ranked_error,
     sampled,
 )
 from dualiq.policy.storage import CHOICE_FILE, POLICY_FILE, load_policy
@@ -62,8 +62,8 @@ def choose_seed(run: Run, levels: Sequence[Dataset], held_out: bool) -> str | No
     seed, (best, *_, worst) = files[ranking[0].path], ranking
     basis = "held-out data" if held_out else "the training data"
     reason = (
-        f"Seed {seed} is chosen: its actions are the closest to {basis}, with each level counting "
-        f"the same (error {best.error:.4g}; the worst seed's is {worst.error:.4g})."
+        f"Seed {seed} is chosen: its actions are the closest to {basis}, with better levels counting "
+        f"for more (error {best.error:.4g}; the worst seed's is {worst.error:.4g})."
     ) + ("" if held_out else " That is weak evidence; a holdout gives better.")
     errors = {str(files[candidate.path]): candidate.error for candidate in ranking}
     write_json(run.path / CHOICE_FILE, {"seed": seed, "reason": reason, "errors": errors})
@@ -85,5 +85,5 @@ def _ranked(files: Sequence[Path], levels: Sequence[Dataset]) -> list[Candidate]
     for file in files:
         with about(file):
             errors = level_errors(load_policy(file), levels, scale)
-        candidates.append(Candidate(file, balanced_error(errors), errors))
+        candidates.append(Candidate(file, ranked_error(errors), errors))
     return sorted(candidates, key=lambda candidate: candidate.error)

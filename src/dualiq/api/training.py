@@ -37,7 +37,7 @@ def train(
     seeds: int | Iterable[int] = 1,
     settings: Mapping[str, Any] | None = None,
     unranked: Any = None,
-    find_levels: bool = False,
+    find_levels: bool | None = None,
     holdout: float = 0.0,
     assess: bool = True,
     env: str | None = None,
@@ -48,12 +48,13 @@ def train(
 ) -> Run:
     """Train on one data set or a list of them, best first. Repeat the call to resume it.
 
-    Each is a `Dataset` or anything that `load` takes. `unranked` data becomes the last level, or
-    with `find_levels` is sorted into several. `steps` counts the method's main updates, and `seeds`
-    is a number of seeds or a list of them. `holdout` is the share of each level to keep for
-    choosing a policy. `assess` trains the judges that `score` and the report use. `env` adds
-    evaluation, over `episodes` of at most `max_steps`. `callback` gets each row of metrics, from a
-    training thread. Raises `DualiqError` if no seed finishes.
+    Each is a `Dataset` or anything that `load` takes. `unranked` data becomes the last level, or is
+    sorted into several by `find_levels`, which is the default for one expert set and no `method`.
+    `steps` counts the method's main updates, and `seeds` is a number of seeds or a list of them.
+    `holdout` is the share of each level to keep for choosing a policy. `assess` trains the judges
+    that `score` and the report use. `env` adds evaluation, over `episodes` of at most `max_steps`.
+    `callback` gets each row of metrics, from a training thread. Raises `DualiqError` if no seed
+    finishes.
     """
     say: Callable[[str], None] = (lambda _: None) if quiet else lambda line: print(line, flush=True)
     seeds, chosen = seed_list(seeds), None if method is None else find_method(method)
@@ -61,11 +62,15 @@ def train(
         raise DualiqError(f"holdout must be from 0 to {MAX_HOLDOUT}, not {holdout}.")
     piled = unranked is not None
     levels = Levels([load(source) for source in [*_sources(data), *[unranked] * piled]])
+    if find_levels is None:
+        acting = all(level.actions is not None for level in levels)
+        find_levels = piled and len(levels) == 2 and acting and chosen is None
     if find_levels:
         levels = Levels(sort_into_levels(levels))
     reason = "as asked"
     if chosen is None:
         chosen, reason = choose_method(levels, piled and not find_levels)
+        reason += ", found in the unranked data" * find_levels
     recipe = Recipe.checked(chosen, settings or {}, levels, steps)
     held: list[Dataset] = []
     if holdout:
@@ -104,15 +109,15 @@ def train(
             ):
                 say(why)
             if assess:
-                for line in _assessed(run, levels, piled):
+                for line in _assessed(run, levels, 0 if find_levels else len(levels) - piled):
                     say(line)
     say(f"Saved in {out}.")
     return run
 
 
-def _assessed(run: Run, levels: Levels, unranked: bool) -> list[str]:
+def _assessed(run: Run, levels: Levels, ranked: int) -> list[str]:
     if read_assessment(run) is None:
-        assessment.assess(run.path, levels, run.settings.get("termination", "auto"), unranked)
+        assessment.assess(run.path, levels, run.settings.get("termination", "auto"), ranked)
     found = read_assessment(run) or {"judged": [], "suspects": []}
     count = len(found["suspects"])
     doubts = [f"Episodes that look ranked wrongly: {count:,}. dualiq report lists them."] * (

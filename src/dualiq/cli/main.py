@@ -79,8 +79,9 @@ def train(
     out: Annotated[Path, Option(help="The run folder. Repeat the command to resume it.")],
     unranked: Annotated[str | None, Option(help="Data of mixed or unknown quality.")] = None,
     find_levels: Annotated[
-        bool, Option("--find-levels", help="Sort the unranked data into levels.")
-    ] = False,
+        bool | None,
+        Option(help="Sort the unranked data into levels. The default with no --method."),
+    ] = None,
     method: Annotated[str | None, Option(help="By default, the data decides.")] = None,
     steps: Steps = None,
     seeds: Annotated[int, Option(help="How many policies to train.")] = 1,

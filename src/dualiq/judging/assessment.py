@@ -22,8 +22,11 @@ MANY_SUSPECTS = 0.25
 SHOWN = ("name", "episodes", "transitions", "lengths", "returns", "terminated", "warnings")
 
 
-def assess(run: Path, levels: Levels, termination: str, unranked: bool) -> None:
-    """Cross-fit judges where the data has ranks, or returns that give some."""
+def assess(run: Path, levels: Levels, termination: str, count: int) -> None:
+    """Cross-fit judges where the data has ranks, or returns that give some.
+
+    The first `count` levels are the user's own ranking, and are checked for suspects.
+    """
     record: dict[str, Any] = {
         "format": ASSESSMENT_FORMAT,
         "data": [{key: summary[key] for key in SHOWN} for summary in map(summarise, levels)],
@@ -48,8 +51,7 @@ def assess(run: Path, levels: Levels, termination: str, unranked: bool) -> None:
             }
             for level, own in zip(ranked, scores, strict=True)
         ]
-        # Unranked data has no rank that could be wrong.
-        if ranked is levels and (count := len(levels) - unranked) > 1:
+        if ranked is levels and count > 1:
             verdicts = likeliest_levels(levels, count, imitators, judges.folds)
             record |= {"checked": True} | _suspects(levels.datasets[:count], scores, verdicts)
     # Last, because its presence says that the judges are there.

@@ -36,9 +36,9 @@ def level_errors(
     return errors
 
 
-def balanced_error(errors: Sequence[float]) -> float:
-    """Each level counts the same whatever its size."""
-    return float(np.mean(errors))
+def ranked_error(errors: Sequence[float]) -> float:
+    """Each level counts twice as much as the next, whatever its size."""
+    return float(np.average(errors, weights=0.5 ** np.arange(len(errors))))
 
 
 def action_scale(policy: Policy) -> np.ndarray | None:

@@ -19,7 +19,6 @@ from dualiq.networks.shapes import Shapes
 
 class _Settings(InSampleSettings, RewardScaleSettings):
     final_phase: Share = 0.0
-    sharpness: PositiveFloat = 3.0
 
     def maximiser(self, advantage: Array) -> Array:
         raise NotImplementedError

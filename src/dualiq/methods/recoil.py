@@ -110,7 +110,7 @@ def stages(settings: ReCOILSettings, shapes: Shapes) -> list[Stage]:
 
 RECOIL = Method(
     name="recoil",
-    summary="Cloning of whatever leads to the expert's steps. The default with unranked data.",
+    summary="Cloning of whatever in unranked data leads to the expert's steps.",
     settings=ReCOILSettings,
     needs=Needs(levels=2),
     stages=stages,
