@@ -62,8 +62,8 @@ def choose_seed(run: Run, levels: Sequence[Dataset], held_out: bool) -> str | No
     seed, (best, *_, worst) = files[ranking[0].path], ranking
     basis = "held-out data" if held_out else "the training data"
     reason = (
-        f"Seed {seed} is chosen: its actions are the closest to {basis}, with better levels counting "
-        f"for more (error {best.error:.4g}; the worst seed's is {worst.error:.4g})."
+        f"Seed {seed} is chosen: its actions are the closest to {basis}, with better levels "
+        f"counting for more (error {best.error:.4g}; the worst seed's is {worst.error:.4g})."
     ) + ("" if held_out else " That is weak evidence; a holdout gives better.")
     errors = {str(files[candidate.path]): candidate.error for candidate in ranking}
     write_json(run.path / CHOICE_FILE, {"seed": seed, "reason": reason, "errors": errors})
