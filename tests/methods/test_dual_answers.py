@@ -24,10 +24,10 @@ def trained(data, out, method, steps=2_000, **settings):
 @pytest.mark.parametrize(
     ("method", "settings"),
     [
-        ("f-dvl", {}),
-        ("f-dvl", {"divergence": "total-variation"}),
-        ("xql", {}),
-        ("iql", {}),
+        ("f-dvl", {"sharpness": 5}),
+        ("f-dvl", {"sharpness": 5, "divergence": "total-variation"}),
+        ("xql", {"sharpness": 5}),
+        ("iql", {"sharpness": 5}),
         ("dual-v", {"alpha": 0.2}),
         ("dual-q", {"alpha": 0.05}),
         ("cql", {"conservatism": 0.1}),
@@ -130,7 +130,7 @@ def bandit(offset, discrete=False):
 
 
 def test_an_offset_on_the_rewards_does_not_hide_them(tmp_path):
-    low, high = trained(bandit(1_000), tmp_path, "f-dvl")([[-0.5], [0.5]])[:, 0]
+    low, high = trained(bandit(1_000), tmp_path, "f-dvl", sharpness=3)([[-0.5], [0.5]])[:, 0]
     assert high - low > 0.25  # cloning gives 0, and the optimum is 0.8
 
 

@@ -83,9 +83,8 @@ def test_recoil():
 
 def test_recoil_q():
     case = Case("recoil-q", discrete=True, beta=0.3)
-    q, _, following, _ = exact_values(case)
-    value = own_values(case)
-    delta = following - q
+    q, least, following, _ = exact_values(case)
+    value, delta = own_values(case), np.where(ENDED, DISCOUNT * least.mean(), following) - q
     loss = 0.3 * (1 - DISCOUNT) * value + chi_squared(delta) - (LEVELS > 0) * delta
     case.check("policy", CHOICES, q_loss=(np.where(LEVELS, 1.4, 0.6) * loss)[:, USABLE].mean())
 

@@ -62,7 +62,7 @@ class Problem:
             else (policy * (q - np.log(policy))).sum(1)
         )
         following = DISCOUNT * self.moves @ v
-        return Values(q, v[:, None], following, following)
+        return Values(q, v[:, None], v[:, None], following, following)
 
     def exact(self, q, policy):
         """H of equation 6."""

@@ -10,6 +10,7 @@ from dualiq import Dataset
 from dualiq.data.levels import Levels
 from dualiq.methods.bc import BC
 from dualiq.methods.ranked_dvl import RANKED_DVL
+from dualiq.methods.recoil import RECOIL
 from dualiq.methods.subiq import SUBIQ
 from dualiq.training.execution import enrol
 from dualiq.training.local import train_members
@@ -31,7 +32,8 @@ def random_levels(observations, actions, discrete=False):
 
 
 def member(method, levels, out, seed=0, **settings):
-    settings = small(method, **settings) | ({"reference_steps": 10} if method is not BC else {})
+    stages = {name: 10 for name in method.settings.model_fields if name.endswith("_steps")}
+    settings = small(method, **settings) | stages
     return enrol(Recipe.checked(method, settings, levels, 10), [seed], out)[0]
 
 
@@ -40,7 +42,7 @@ def last_layer(member):
 
 
 @pytest.mark.parametrize(
-    ("method", "discrete"), [(RANKED_DVL, False), (SUBIQ, False), (SUBIQ, True)]
+    ("method", "discrete"), [(RANKED_DVL, False), (SUBIQ, False), (SUBIQ, True), (RECOIL, False)]
 )
 def test_a_member_learns_the_same_alone_and_padded_among_others(method, discrete, tmp_path):
     narrow, wide = random_levels(3, 2, discrete), random_levels(6, 4, discrete)

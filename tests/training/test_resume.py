@@ -31,7 +31,7 @@ def train(data, out, **options):
 
 
 def words(data, out):
-    return ["train", *data, "--out", out, "--steps", STEPS, *set_flags(SETTINGS)]
+    return ["train", *data, "--out", out, "--steps", STEPS, "--no-assess", *set_flags(SETTINGS)]
 
 
 def outcome(run):

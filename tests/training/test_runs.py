@@ -144,9 +144,11 @@ def test_samples_are_whole_transitions_of_the_right_level():
     )
     shapes, draw = Shapes(3, 2, False, 2), Draw(400, window=3)
     table, (bounds,) = build_table([levels], shapes)
-    starts = draw_rows(table, bounds, Draw(100, "pooled", initial=True), jax.random.key(0))
+    starts = draw_rows(table, bounds, None, Draw(100, "pooled", initial=True), jax.random.key(0))
     assert set(starts.tolist()) == {0, 4, 10, 13}
-    batch = gather(table, bounds, draw, draw_rows(table, bounds, draw, jax.random.key(0)), shapes)
+    batch = gather(
+        table, bounds, draw, draw_rows(table, bounds, None, draw, jax.random.key(0)), shapes
+    )
 
     def place(scaled):
         unit = levels.standardiser

@@ -18,12 +18,10 @@ def load_for(model: Model, source: Any, **options: Any) -> Dataset:
     try:
         return load(source, **options)
     except DualiqError as error:
-        if not (model.layout.has_keys and model.action_names):
+        if not model.layout.has_keys:
             raise
-        known: dict[str, Any] = {
-            "observations": list(model.layout.shapes),
-            "actions": model.action_names,
-        }
+        known: dict[str, Any] = {"observations": list(model.layout.shapes)}
+        known |= {"actions": model.action_names} if model.action_names else {}
         try:
             return load(source, **(known | options))
         except DualiqError:
@@ -33,7 +31,9 @@ def load_for(model: Model, source: Any, **options: Any) -> Dataset:
 def fitted_to(dataset: Dataset, model: Model) -> Dataset:
     """The data with its columns in the model's order, or an error that says how they differ."""
     if dataset.actions is None:
-        raise DualiqError(f"{dataset.name} has no actions to judge.")
+        raise DualiqError(
+            f"{dataset.name} has no actions to judge. A table's can be named by actions=."
+        )
     if dataset.layout.has_keys and model.layout.has_keys:
         dataset = dataset.with_keys(
             _matched(list(model.layout.shapes), list(dataset.layout.shapes), dataset)

@@ -53,7 +53,10 @@ def _objective(settings: MixtureSettings, flow: Array, residual: Array, batch: B
 
 def q_stages(settings: ReCOILQSettings, shapes: Shapes) -> list[Stage]:
     def objective(values: Values, batch: Batch, step: Step) -> Array:
-        flow, residual = (1 - settings.discount) * values.own_value, values.next_value - values.q
+        # Every logged state counts as an initial one, and a termination leads to one.
+        restart = settings.discount * values.value.mean()
+        residual = jnp.where(batch.terminals, restart, values.next_value) - values.q
+        flow = (1 - settings.discount) * values.own_value
         return _objective(settings, flow, residual, batch)
 
     draw = Draw(settings.batch_size, "halves")
