@@ -46,12 +46,25 @@ def test_weighted_cloning_of_discrete_actions():
 
 @pytest.mark.parametrize(("meaning", "cost", "worth"), [("failure", 0, -60), ("success", 0.1, 0)])
 def test_ranked_dvl(meaning, cost, worth):
-    case = Case("ranked-dvl", termination=meaning)
+    case = Case("ranked-dvl", termination=meaning, operators=False)
     score = expit(mlp(case.nets["reference"], S, A))
     case.check("reference", BATCH, reference_loss=np.square(score - BATCH.ranks).mean())
     reward = 0.5 * (0.67 * score + 0.33 * BATCH.ranks - 1) - cost
     following = np.where(ENDED, worth, mlp(case.nets["v"], NEXT).clip(-60, 0))
     check_in_sample(case, reward + DISCOUNT * following, lambda y: np.abs(0.9 - (y < 0)) * y**2, 1)
+
+
+def test_ranked_dvls_model_of_the_operators():
+    case = Case("ranked-dvl", sharpness=0, habit_penalty=0.5, expert_weight=0.6)
+    actions, habits = np.clip(1.5 * A, -1, 1), np.zeros_like(A)
+    for level, habit in enumerate(case.nets["habits"], 1):
+        habits[level == LEVELS] = S[level == LEVELS] @ habit.input_weights[0] + habit.biases[0]
+    mean = np.tanh(mlp(case.nets["actor"], S)) + habits
+    std = np.exp(4 * expit(case.nets["spreads"]) - 3)[LEVELS]
+    at_bound = np.where(actions > 0, norm.logsf(1, mean, std), norm.logcdf(-1, mean, std))
+    errors = np.where(np.abs(actions) == 1, -2 * std**2 * at_bound, (actions - mean) ** 2)
+    expected = np.average((errors + 0.5 * habits**2).sum(1), weights=np.where(LEVELS, 1, 0.6))
+    case.check("policy", BATCH._replace(actions=actions), actor_loss=expected)
 
 
 @pytest.mark.parametrize("ranking", ["bradley-terry", "exponential"])

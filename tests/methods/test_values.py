@@ -42,7 +42,33 @@ def test_ranked_dvl_is_not_misled_by_a_larger_biased_level(tmp_path):
         policy = dualiq.train(levels, out, method=method, steps=1_500, settings=chosen).policy()
         return np.abs(from_units(policy(states)) - homing_expert(states)).mean()
 
-    assert error(RANKED_DVL, sharpness=10) < 0.5 * error(BC, preset="plain")
+    assert error(RANKED_DVL) < 0.3 * error(BC, preset="plain")
+
+
+def test_a_gripper_that_is_always_at_a_bound_does_not_drown_the_other_columns(tmp_path):
+    rng = np.random.default_rng(0)
+
+    def level(rows, noise):
+        x = rng.uniform(-1, 1, rows)
+        moves = np.c_[np.sign(x), np.clip(0.5 * np.sin(3 * x) + rng.normal(0, noise, rows), -1, 1)]
+        return Dataset.from_arrays(x, moves, action_low=-1, action_high=1)
+
+    levels, x = [level(200, 0), level(2_000, 0.2)], np.array([-0.8, -0.4, 0.4, 0.8])
+    policy = dualiq.train(levels, tmp_path, steps=4_000, settings=small(RANKED_DVL)).policy()
+    assert policy(x[:, None]) == pytest.approx(np.c_[np.sign(x), 0.5 * np.sin(3 * x)], abs=0.1)
+
+
+def test_ranked_dvl_still_learns_from_a_level_that_the_expert_never_meets(tmp_path):
+    """Nothing tells a habit from the policy there, so the policy has to take the actions."""
+    rng = np.random.default_rng(0)
+    near, far = rng.uniform(-1, -0.5, 200), rng.uniform(0.5, 1, 2_000)
+    bounds = {"action_low": -1, "action_high": 1}
+    levels = [
+        Dataset.from_arrays(near, -0.6 + 0 * near, **bounds),
+        Dataset.from_arrays(far, rng.normal(0.6, 0.1, 2_000), **bounds),
+    ]
+    policy = dualiq.train(levels, tmp_path, steps=4_000, settings=small(RANKED_DVL)).policy()
+    assert policy([[-0.75], [0.75]])[:, 0] == pytest.approx([-0.6, 0.6], abs=0.1)
 
 
 @pytest.mark.parametrize("method", [RANKED_DVL, SUBIQ], ids=lambda method: method.name)

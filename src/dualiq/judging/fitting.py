@@ -7,25 +7,22 @@ import numpy as np
 
 from dualiq.data.dataset import Dataset
 from dualiq.data.loading import load
-from dualiq.data.readers.roles import plain
+from dualiq.data.readers.roles import NO_OBSERVATIONS, plain
 from dualiq.data.spaces import Continuous, Layout
 from dualiq.errors import DualiqError
 from dualiq.policy.models import Model
 
 
 def load_for(model: Model, source: Any, **options: Any) -> Dataset:
-    """A table that cannot be read as it is gets the column names that the model knows."""
+    """A table whose columns do not explain themselves gets the names that the model knows."""
     try:
         return load(source, **options)
     except DualiqError as error:
-        if not model.layout.has_keys:
+        if not (model.layout.has_keys and NO_OBSERVATIONS in str(error)):
             raise
         known: dict[str, Any] = {"observations": list(model.layout.shapes)}
         known |= {"actions": model.action_names} if model.action_names else {}
-        try:
-            return load(source, **(known | options))
-        except DualiqError:
-            raise error from None
+        return load(source, **(known | options))
 
 
 def fitted_to(dataset: Dataset, model: Model) -> Dataset:

@@ -75,10 +75,16 @@ def weighted_cloning(
     settings: CloningSettings,
     shapes: Shapes,
 ) -> Array:
-    """The weighted mean cloning loss. In the final phase, the lower levels count for less."""
+    errors = cloning_loss(outputs, batch.actions, mask=step.action_mask, discrete=shapes.discrete)
+    return weighted_mean(errors, weights, batch, step, settings)
+
+
+def weighted_mean(
+    errors: Array, weights: Array | float, batch: Batch, step: Step, settings: CloningSettings
+) -> Array:
+    """In the final phase, the lower levels count for less."""
     fading = (step.progress >= 1 - settings.final_phase) & (batch.levels > 0)
     weights = weights * jnp.where(fading, settings.final_weight, 1.0)
-    errors = cloning_loss(outputs, batch.actions, mask=step.action_mask, discrete=shapes.discrete)
     return (weights * errors).sum() / weights.sum()
 
 

@@ -15,6 +15,7 @@ from dualiq.duality.in_sample import advantage_weights
 from dualiq.methods.cloning import CloningSettings, actor_optimiser, cloned, new_actor
 from dualiq.methods.contract import Batch, Draw, Metrics, Results, Stage, Step
 from dualiq.methods.descent import Adam, Networks, descent
+from dualiq.methods.operators import Operators
 from dualiq.methods.values import CriticSettings
 from dualiq.networks.critics import Critics
 from dualiq.networks.mlp import MLP
@@ -83,24 +84,31 @@ class InSampleValues:
         return value_loss + q_loss, metrics, advantage
 
 
-def in_sample_stage(values: InSampleValues, source: Literal["equal", "pooled"]) -> Stage:
+def in_sample_stage(
+    values: InSampleValues, source: Literal["equal", "pooled"], operators: Operators | None = None
+) -> Stage:
     """The values, and beside them an actor that clones with weights exp(β(Q − V))."""
     settings, shapes = values.settings, values.shapes
 
     def networks(rng: np.random.Generator, _: Results) -> Networks:
-        return {"actor": new_actor(rng, settings, shapes), **values.networks(rng)}
+        nets = {"actor": new_actor(rng, settings, shapes), **values.networks(rng)}
+        return nets | (operators.networks(rng) if operators else {})
 
     def loss(nets: Networks, targets: Networks, batch: Batch, step: Step) -> tuple[Array, Metrics]:
         critic_loss, metrics, advantage = values.loss(nets, targets, batch, step)
         weights = advantage_weights(advantage, settings.sharpness, settings.max_weight)
-        actor_loss = cloned(nets["actor"], weights, batch, step, settings, shapes)
+        if operators:
+            actor_loss = operators.loss(nets, weights, batch, step)
+        else:
+            actor_loss = cloned(nets["actor"], weights, batch, step, settings, shapes)
         return critic_loss + actor_loss, metrics | {"actor_loss": actor_loss}
 
+    optimisers = {"actor": actor_optimiser(settings), **values.optimisers}
     return descent(
         "policy",
         draw=Draw(settings.batch_size, source),
         networks=networks,
         loss=loss,
-        optimisers={"actor": actor_optimiser(settings), **values.optimisers},
+        optimisers=optimisers | (operators.optimisers if operators else {}),
         polyak={"q": settings.polyak},
     )

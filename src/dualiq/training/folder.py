@@ -114,7 +114,8 @@ def claim_run(path: Path, identity: Mapping[str, Any], details: Mapping[str, Any
 def _changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     if old["method"] != new["method"]:
         return [f"method is {old['method']} there and {new['method']} here"]
-    # A setting that only one release has is no change of the user's.
+    # A setting that only one release has is no change of the user's, unless it adds networks.
+    old = {**old, "settings": {"operators": False, **old["settings"]}}
     pairs = {key: (old[key], new[key]) for key in ("steps", "seeds")} | {
         key: (old["settings"][key], value)
         for key, value in new["settings"].items()

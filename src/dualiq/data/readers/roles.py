@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from dualiq.data.log import ReadOptions
 from dualiq.errors import DualiqError, unknown
 
+NO_OBSERVATIONS = "no column looks like an observation"
 _STATE = "state_features?|observations?|obs|states?"
 # Roles of several columns: a stem, alone or followed by a number or a name.
 _STEMS = {
@@ -52,7 +53,7 @@ def find_roles(names: Sequence[str], options: ReadOptions) -> Roles:
             raise _ambiguous(role, roles[role])
     if not roles["observations"]:
         raise DualiqError(
-            f"no column looks like an observation (obs_0, obs_1, ...) among {listed(names)}. "
+            f"{NO_OBSERVATIONS} (obs_0, obs_1, ...) among {listed(names)}. "
             "Name them with the options observations and actions."
         )
     used = [name for columns in roles.values() for name in columns]
