@@ -26,7 +26,7 @@ report = f"loads in {time.perf_counter() - began:6.2f} s"
 if train == "True":
     import tempfile
     with tempfile.TemporaryDirectory() as out:
-        dualiq.train(data, out, method="iql", steps=100, quiet=True)
+        dualiq.train(data, out, method="iql", steps=100, assess=False, quiet=True)
     report += f", trained by {time.perf_counter() - began:5.1f} s"
 peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM"))
 print(f"{report}, peak {int(peak.split()[1]) * 1024 / 1e9:.2f} GB")
