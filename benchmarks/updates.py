@@ -28,10 +28,14 @@ def synthetic(rows: int, seed: int = 0) -> dict[str, np.ndarray]:
 
 
 def updates_per_second(method: str, settings: dict, seeds: int = 1, steps: int = 800) -> float:
-    """Summed over seeds, and timed through `dualiq.train`, so logging is included."""
+    """Summed over seeds, and timed through `dualiq.train`, so logging is included.
+
+    Settings that a method lacks are left out for it.
+    """
     levels = [synthetic(rows, seed) for seed, rows in enumerate((1_000, 10_000, 25_000))]
     fields = methods()[method].settings.model_fields
     brief = {name: 1 for name in fields if name.endswith("_steps")}
+    settings = {name: value for name, value in settings.items() if name in fields}
     heard = []
 
     def note(progress: "dualiq.Progress") -> None:
