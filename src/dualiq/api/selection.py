@@ -73,7 +73,8 @@ def choose_seed(run: Run, levels: Sequence[Dataset], held_out: bool) -> str | No
 def _policy_files(path: Path) -> list[Path]:
     if path.is_file():
         return [path]
-    folders = list(map(Run(path).folder, Run(path).seeds))
+    run = Run(path)
+    folders = list(map(run.folder, run.seeds))
     patterns = (POLICY_FILE, "snapshots/*.safetensors")
     return [
         file for folder in folders for pattern in patterns for file in sorted(folder.glob(pattern))

@@ -116,9 +116,8 @@ def train(
 
 
 def _assessed(run: Run, levels: Levels, ranked: int) -> list[str]:
-    if read_assessment(run) is None:
-        assessment.assess(run.path, levels, run.settings.get("termination", "auto"), ranked)
-    found = read_assessment(run) or {"judged": [], "suspects": []}
+    termination = run.settings.get("termination", "auto")
+    found = read_assessment(run) or assessment.assess(run.path, levels, termination, ranked)
     count = len(found["suspects"])
     doubts = [f"Episodes that look ranked wrongly: {count:,}. dualiq report lists them."] * (
         count > 0

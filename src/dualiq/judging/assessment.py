@@ -22,7 +22,7 @@ MANY_SUSPECTS = 0.25
 SHOWN = ("name", "episodes", "transitions", "lengths", "returns", "terminated", "warnings")
 
 
-def assess(run: Path, levels: Levels, termination: str, count: int) -> None:
+def assess(run: Path, levels: Levels, termination: str, count: int) -> dict[str, Any]:
     """Cross-fit judges where the data has ranks, or returns that give some.
 
     The first `count` levels are the user's own ranking, and are checked for suspects.
@@ -56,6 +56,7 @@ def assess(run: Path, levels: Levels, termination: str, count: int) -> None:
             record |= {"checked": True} | _suspects(levels.datasets[:count], scores, verdicts)
     # Last, because its presence says that the judges are there.
     write_json(run / ASSESSMENT_FILE, record)
+    return record
 
 
 def _ranked(levels: Levels) -> Levels | None:

@@ -11,7 +11,6 @@ from dualiq.data.levels import Levels
 from dualiq.data.limits import blocks
 from dualiq.data.splitting import block_numbers, episode_marks
 from dualiq.files import intact, write_atomically
-from dualiq.judging.fitting import fitted_to
 from dualiq.policy.models import Reward
 from dualiq.policy.storage import load_reward, save_model
 
@@ -63,8 +62,10 @@ class Judges:
     folds: Folds | None = None
 
     def step_scores(self, dataset: Dataset) -> np.ndarray:
-        """From the judge that did not see the step, or the mean of all if none did."""
-        dataset = fitted_to(dataset, self.models[0])
+        """From the judge that did not see the step, or the mean of all if none did.
+
+        The data must be in the judges' shape, as training data is and `fitted_to` makes it.
+        """
         assert dataset.actions is not None
         folds = self.folds.of_rows(dataset) if self.folds else np.full(len(dataset), UNSEEN)
         scores = np.zeros(len(dataset), np.float32)
