@@ -80,7 +80,9 @@ def test_top_bc_clones_only_the_best_episodes(tmp_path):
 def test_a_pool_holds_each_row_in_proportion_to_its_weight():
     weights = np.random.default_rng(0).exponential(size=500) * (np.arange(500) % 7 > 0)
     with np.errstate(divide="ignore"):
-        counts = np.bincount(weighting._resample(np.log(weights)), minlength=500)
+        counts = np.bincount(
+            weighting._resample(np.log(weights), weighting.POOL_ROWS), minlength=500
+        )
     assert np.abs(counts - weights / weights.sum() * weighting.POOL_ROWS).max() <= 1
     assert not counts[::7].any()
 

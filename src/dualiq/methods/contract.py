@@ -29,7 +29,7 @@ from dualiq.policy.models import Memory
 Metrics = dict[str, Array]
 Results = Mapping[str, Any]  # what each finished stage left, by the stage's name
 PLENTY = 200_000
-Source = Literal["equal", "halves", "weighted", "pooled", "best", "rest"]
+Source = Literal["equal", "halves", "weighted", "weighted-equal", "pooled", "best", "rest"]
 
 Size = Annotated[int, Field(ge=1, le=65_536)]
 Widths = Annotated[
@@ -74,6 +74,10 @@ class Settings(BaseModel):
         """These settings with each `auto` decided from the data, and a note per decision."""
         return self, []
 
+    def suited_steps(self, levels: Levels) -> int | None:
+        """The main stage's default length, where it depends on the data."""
+        return None
+
     def decided(self, **values: Any) -> Self:
         """With these values, for those of the settings that are `auto`."""
         return self.model_copy(update={k: v for k, v in values.items() if getattr(self, k) == AUTO})
@@ -84,10 +88,10 @@ class Draw:
     """The rows that a stage wants for each update.
 
     `equal` takes `size // levels` from each level, best first, and `halves` takes half from the
-    best level, then half from the rest. `weighted` follows the stage's `log_weights`. The others
-    sample uniformly from all the data, the best level, or all but the best. With a `window`, each
-    draw is that many consecutive steps, on a second axis. With `initial`, each is an episode's
-    first step.
+    best level, then half from the rest. `weighted` follows the stage's `log_weights`, and
+    `weighted-equal` does so within each level. The others sample uniformly from all the data, the
+    best level, or all but the best. With a `window`, each draw is that many consecutive steps, on
+    a second axis. With `initial`, each is an episode's first step.
     """
 
     size: int

@@ -15,7 +15,6 @@ from dualiq.duality.in_sample import advantage_weights
 from dualiq.methods.cloning import CloningSettings, actor_optimiser, cloned, new_actor
 from dualiq.methods.contract import Batch, Draw, Metrics, Results, Stage, Step
 from dualiq.methods.descent import Adam, Networks, descent
-from dualiq.methods.operators import Operators
 from dualiq.methods.values import CriticSettings
 from dualiq.networks.critics import Critics
 from dualiq.networks.mlp import MLP
@@ -83,32 +82,37 @@ class InSampleValues:
         metrics = {"value_loss": value_loss, "q_loss": q_loss, "q": q.mean()}
         return value_loss + q_loss, metrics, advantage
 
+    def stage(self, draw: Draw, steps: int, pin: float | None = None) -> Stage:
+        """The values alone, for a later stage to weigh its rows by."""
+        return descent(
+            "values",
+            draw=draw,
+            networks=lambda rng, _: self.networks(rng),
+            loss=lambda nets, targets, batch, step: self.loss(nets, targets, batch, step, pin)[:2],
+            optimisers=self.optimisers,
+            polyak={"q": self.settings.polyak},
+            steps=steps,
+        )
 
-def in_sample_stage(
-    values: InSampleValues, source: Literal["equal", "pooled"], operators: Operators | None = None
-) -> Stage:
+
+def in_sample_stage(values: InSampleValues, source: Literal["equal", "pooled"]) -> Stage:
     """The values, and beside them an actor that clones with weights exp(β(Q − V))."""
     settings, shapes = values.settings, values.shapes
 
     def networks(rng: np.random.Generator, _: Results) -> Networks:
-        nets = {"actor": new_actor(rng, settings, shapes), **values.networks(rng)}
-        return nets | (operators.networks(rng) if operators else {})
+        return {"actor": new_actor(rng, settings, shapes), **values.networks(rng)}
 
     def loss(nets: Networks, targets: Networks, batch: Batch, step: Step) -> tuple[Array, Metrics]:
         critic_loss, metrics, advantage = values.loss(nets, targets, batch, step)
         weights = advantage_weights(advantage, settings.sharpness, settings.max_weight)
-        if operators:
-            actor_loss = operators.loss(nets, weights, batch, step)
-        else:
-            actor_loss = cloned(nets["actor"], weights, batch, step, settings, shapes)
+        actor_loss = cloned(nets["actor"], weights, batch, step, settings, shapes)
         return critic_loss + actor_loss, metrics | {"actor_loss": actor_loss}
 
-    optimisers = {"actor": actor_optimiser(settings), **values.optimisers}
     return descent(
         "policy",
         draw=Draw(settings.batch_size, source),
         networks=networks,
         loss=loss,
-        optimisers=optimisers | (operators.optimisers if operators else {}),
+        optimisers={"actor": actor_optimiser(settings), **values.optimisers},
         polyak={"q": settings.polyak},
     )

@@ -1,33 +1,70 @@
 """Cloning through a model of who acted.
 
-Level k acts clip(π(s) + hₖ(s) + σₖ ε). The habit hₖ is linear, and 0 for the best level. Where the
-levels' states overlap, that tells a habit from the policy, which is left without it.
+Level k acts clip(π(s) + hₖ(s) + σₖ ε). The habit hₖ is a small network, and 0 for the best level.
+Where the levels' states overlap, that tells a habit from the policy, which is left without it.
+The noise σₖ then sets how strongly the policy and the habits are regularised.
 """
 
-from dataclasses import dataclass
+from typing import Self
 
+import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jax.lax import stop_gradient
 from jax.nn import sigmoid
 from jax.scipy.special import log_ndtr
 from jaxtyping import Array
-from pydantic import NonNegativeFloat, PositiveFloat
+from pydantic import PositiveFloat
 
-from dualiq.methods.cloning import CloningSettings, actor_outputs, weighted_mean
-from dualiq.methods.contract import Batch, Step
-from dualiq.methods.descent import Adam, Networks
+from dualiq.data.levels import Levels
+from dualiq.methods.cloning import CloningSettings, actor_optimiser, new_actor, weighted_mean
+from dualiq.methods.contract import (
+    AUTO,
+    AutoNonNegative,
+    Batch,
+    Draw,
+    Metrics,
+    Results,
+    Stage,
+    Step,
+    Widths,
+)
+from dualiq.methods.descent import Adam, Networks, descent
 from dualiq.networks.mlp import MLP
 from dualiq.networks.shapes import Shapes
 
 LOG_SPREADS = (-3.0, 1.0)  # a column that is always at a bound would push σ up for ever
 AT_BOUND = 1 - 1e-6
+CAUTION_ROWS = 3_500  # `caution` is this over the number of rows
+MAX_RISK = 0.2
+GATE_PENALTY = 0.03  # per unit of risk
+OPEN_GATES = 24  # more inputs than this start turned down, or they would swamp the first layer
+HABIT_PENALTY = 0.01  # per step of `persistence`
+SAMPLED_ROWS = 100_000
+SLIGHT_HABIT = 0.003  # a mean square
 
 
 class OperatorSettings(CloningSettings):
-    operators: bool = True
-    habit_penalty: NonNegativeFloat = 0.01
-    expert_weight: PositiveFloat = 0.6
+    habit_hidden: Widths = (32,)
+    habit_penalty: AutoNonNegative = AUTO
+    expert_weight: PositiveFloat = 1.0
+    caution: AutoNonNegative = AUTO
+
+    def resolved(self, levels: Levels) -> tuple[Self, list[str]]:
+        settings, notes = super().resolved(levels)
+        caution, penalty = CAUTION_ROWS / sum(map(len, levels)), HABIT_PENALTY * persistence(levels)
+        return settings.decided(caution=caution, habit_penalty=penalty), notes
+
+
+def persistence(levels: Levels) -> float:
+    """For about how many steps an action holds. Those rows only repeat their evidence."""
+    spread, change = 0.0, 0.0
+    for level in levels.datasets[1:]:
+        assert levels.action_space is not None and level.actions is not None
+        actions = levels.action_space.encode(level.actions[:SAMPLED_ROWS])
+        spread += actions.var(0, dtype=np.float64).sum() * len(actions)
+        change += np.square(np.diff(actions, axis=0)).sum(dtype=np.float64)
+    return max(1.0, float(spread / change)) if change else 1.0
 
 
 def clipped_surprise(actions: Array, mean: Array, log_spread: Array) -> Array:
@@ -40,43 +77,69 @@ def clipped_surprise(actions: Array, mean: Array, log_spread: Array) -> Array:
     return jnp.where(jnp.abs(actions) >= AT_BOUND, beyond, z**2 / 2)
 
 
-@dataclass(frozen=True)
-class Operators:
-    """For continuous actions, in batches that hold an equal share of each level, in order."""
+def operators_stage(settings: OperatorSettings, shapes: Shapes, draw: Draw) -> Stage:
+    """For continuous actions. `draw` must give an equal share of each level, in order."""
+    states, actions, levels = shapes.observations, shapes.actions, shapes.levels
 
-    settings: OperatorSettings
-    shapes: Shapes
-
-    def networks(self, rng: np.random.Generator) -> Networks:
-        states, actions, levels = self.shapes.observations, self.shapes.actions, self.shapes.levels
+    def networks(rng: np.random.Generator, _: Results) -> Networks:
         return {
-            "habits": [MLP(rng, [states], (), actions) for _ in range(levels - 1)],
+            "actor": new_actor(rng, settings, shapes),
+            "gates": np.full(states, min(1, OPEN_GATES / states) ** 0.5, np.float32),
+            "habits": [
+                MLP(rng, [states], settings.habit_hidden, actions, "silu")
+                for _ in range(levels - 1)
+            ],
             "spreads": np.zeros((levels, actions), np.float32),
         }
 
-    @property
-    def optimisers(self) -> dict[str, Adam]:
-        return {"habits": Adam(3e-3, 0.1, cosine=True), "spreads": Adam(2e-2)}
+    def loss(nets: Networks, _: Networks, batch: Batch, step: Step) -> tuple[Array, Metrics]:
+        mask, (low, high) = step.action_mask, LOG_SPREADS
+        log_spreads = low + (high - low) * sigmoid(nets["spreads"])
+        # Past σ = 1 the actions are mostly at a bound, so a row counts less.
+        variances = stop_gradient(jnp.exp(2 * jnp.minimum(log_spreads, 0)))
+        noise = variances.mean(-1, where=mask)
+        risk = jnp.minimum(settings.caution * noise[1:].mean(), MAX_RISK)
 
-    def loss(self, nets: Networks, weights: Array, batch: Batch, step: Step) -> Array:
-        settings, mask = self.settings, step.action_mask
-        best, *lower = jnp.split(batch.observations, self.shapes.levels)
-        habits = [habit(states) for habit, states in zip(nets["habits"], lower, strict=True)]
-        habit = jnp.concatenate([jnp.zeros((len(best), self.shapes.actions)), *habits])
-        mean = jnp.tanh(actor_outputs(nets["actor"], batch, step, settings)) + habit
-        low, high = LOG_SPREADS
-        log_spread = (low + (high - low) * sigmoid(nets["spreads"]))[batch.levels]
-
-        # Times 2σ², it is the squared error wherever no bound is met. Past σ = 1 it counts less.
-        fixed = stop_gradient(log_spread)
-        errors = (
-            2 * jnp.exp(2 * jnp.minimum(fixed, 0)) * clipped_surprise(batch.actions, mean, fixed)
+        outputs = nets["actor"](
+            batch.observations * nets["gates"],
+            dropout=settings.dropout + (1 - settings.dropout) * risk,
+            key=step.stream("dropout"),
         )
-        # Where no overlap decides between habit and policy, the policy explains the action.
-        errors += settings.habit_penalty * habit**2
-        weights *= jnp.where(batch.levels == 0, settings.expert_weight, 1.0)
+        best, *lower = jnp.split(batch.observations, levels)
+        shown = [habit(own) for habit, own in zip(nets["habits"], lower, strict=True)]
+        habits = jnp.stack([jnp.zeros((len(best), actions)), *shown]) * mask
+        mean = jnp.tanh(outputs) + habits.reshape(-1, actions)
+
+        # Times 2σ², it is the squared error wherever no bound is met.
+        log_spread = log_spreads[batch.levels]
+        surprise = clipped_surprise(batch.actions, mean, stop_gradient(log_spread))
+        errors = (2 * variances[batch.levels] * surprise * mask).sum(-1)
+        # A habit that is slight beside the noise is probably that noise, and is shrunk away.
+        sizes = stop_gradient(jnp.square(habits).mean((1, 2), where=mask))
+        shrinkage = settings.habit_penalty * noise / (sizes + SLIGHT_HABIT)
+        errors += (shrinkage[:, None] * jnp.square(habits).sum(-1)).reshape(-1)
+        weights = jnp.where(batch.levels == 0, settings.expert_weight, 1.0)
+        actor_loss = weighted_mean(errors, weights, batch, step, settings)
+
         noise_fit = clipped_surprise(batch.actions, stop_gradient(mean), log_spread)
         noise_fit += jnp.where(jnp.abs(batch.actions) >= AT_BOUND, 0, log_spread)
-        total = weighted_mean((errors * mask).sum(-1), weights, batch, step, settings)
-        # The spreads get their gradient, but the loss that is logged stays the actor's.
-        return total + ((noise_fit - stop_gradient(noise_fit)) * mask).sum(-1).mean()
+        openness = GATE_PENALTY * risk * jnp.abs(nets["gates"]).sum()
+        total = actor_loss + openness + (noise_fit * mask).sum(-1).mean()
+        return total, {"actor_loss": actor_loss, "risk": risk}
+
+    optimisers = {
+        "actor": actor_optimiser(settings),
+        "gates": Adam(1e-2, 0.1, cosine=True),
+        "habits": Adam(3e-3, 0.1, cosine=True),
+        "spreads": Adam(2e-2),
+    }
+    return descent("policy", draw=draw, networks=networks, loss=loss, optimisers=optimisers)
+
+
+def gated_actor(results: Results) -> list[MLP]:
+    """The actor, with any gates folded into its first layer."""
+    actor, gates = results["policy"]["actor"], results["policy"].get("gates")
+    if gates is None:
+        return [actor]
+    first = actor.input_weights[0] * gates[:, None]
+    return [eqx.tree_at(lambda net: net.input_weights[0], actor, first)]

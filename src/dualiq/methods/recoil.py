@@ -21,7 +21,6 @@ from dualiq.methods.contract import (
     Batch,
     Draw,
     Method,
-    Metrics,
     Needs,
     OpenShare,
     Results,
@@ -29,7 +28,6 @@ from dualiq.methods.contract import (
     Stage,
     Step,
 )
-from dualiq.methods.descent import Networks, descent
 from dualiq.methods.in_sample import InSampleSettings, InSampleValues
 from dualiq.methods.recovery import RecoverySettings, recovered_reward, recovery_stage
 from dualiq.methods.termination import TerminationSettings
@@ -72,9 +70,6 @@ def stages(settings: ReCOILSettings, shapes: Shapes) -> list[Stage]:
         value_range=(0.0, top),
     )
 
-    def loss(nets: Networks, targets: Networks, batch: Batch, step: Step) -> tuple[Array, Metrics]:
-        return values.loss(nets, targets, batch, step, pin=top)[:2]
-
     def log_weights(batch: Batch, earlier: Results) -> Array:
         """exp(α(Q − V)), times a power of V. That is the same for all of a state's actions, so
         it changes only where the actor spends its capacity.
@@ -94,15 +89,7 @@ def stages(settings: ReCOILSettings, shapes: Shapes) -> list[Stage]:
 
     cloning = cloning_stage(settings, shapes, Draw(settings.batch_size, "weighted"))
     return [
-        descent(
-            "values",
-            draw=halves,
-            networks=lambda rng, _: values.networks(rng),
-            loss=loss,
-            optimisers=values.optimisers,
-            polyak={"q": settings.polyak},
-            steps=settings.critic_steps,
-        ),
+        values.stage(halves, settings.critic_steps, pin=top),
         replace(cloning, log_weights=log_weights),
         recovery_stage(settings, shapes, halves, implied),
     ]

@@ -25,7 +25,7 @@ from dualiq.sim import drivers
 from dualiq.sim.environments import make_environment
 from dualiq.sim.mixtures import MIXTURES, Chunk, Mixture
 from dualiq.sim.recording import record
-from dualiq.sim.suites import SUITES, LevelSpec, is_panda, suite_levels
+from dualiq.sim.suites import SUITES, HalfTrained, LevelSpec, is_panda, suite_levels
 from dualiq.sim.workers import simulator_pool
 
 
@@ -93,6 +93,8 @@ def collect_plan(plan: list[LevelSpec] | Mixture, seed: int, pool: Executor) -> 
 def demonstrate(level: LevelSpec, seed: int) -> Dataset:
     rng = np.random.default_rng([seed, level.number])
     with closing(make_environment(level.task)) as env:
+        if isinstance(level, HalfTrained):
+            return record(env, drivers.sampled(env, "medium", rng), level.transitions, rng)
         return record(env, drivers.disturbed(env, level, rng), level.transitions, rng)
 
 

@@ -10,7 +10,7 @@ from dualiq.errors import DualiqError, unknown
 from dualiq.files import read_json
 
 DEMONSTRATORS = Path(__file__).with_name("demonstrators")
-SUITES = ("noisy", "biased")
+SUITES = ("noisy", "biased", "half-trained")
 # Mean returns of random actions and of the waypoint controller, over 200 episodes.
 MAZES = {
     "PointMaze_UMaze-v3": {"random": 12.1, "expert": 247.8},
@@ -58,10 +58,19 @@ class LevelSpec:
         return f"level-{self.number + 1}"
 
 
+@dataclass(frozen=True)
+class HalfTrained(LevelSpec):
+    """A level from another policy altogether: an early snapshot of the expert's training."""
+
+
 def suite_levels(
     task: str, suite: str, sizes: Sequence[int] | None = None, sigmas: Sequence[float] | None = None
 ) -> list[LevelSpec]:
     """A suite's levels, best first. `sigmas` are for those after the expert's."""
+    if suite == "half-trained":
+        task = find_task(task, [t for t in tasks() if (DEMONSTRATORS / f"{t}-medium.npz").exists()])
+        *better, last = suite_levels(task, "noisy", sizes, sigmas)
+        return [*better, HalfTrained(task, last.number, last.transitions, 0.0, biased=False)]
     task = find_task(task, tasks())
     sizes = sizes or ((100, 5_000, 10_000) if is_panda(task) else (1_000, 10_000, 25_000))
     sigmas = sigmas or [level["sigma"] for level in tasks()[task][suite]]

@@ -56,7 +56,8 @@ class Recipe:
         unset = suited.keys() - given.model_fields_set
         given = given.model_copy(update={name: suited[name] for name in unset})
         resolved, notes = given.resolved(levels)
-        return Recipe(method, resolved, levels, int(steps or method.steps), tuple(notes))
+        steps = steps or resolved.suited_steps(levels) or method.steps
+        return Recipe(method, resolved, levels, int(steps), tuple(notes))
 
     @cached_property
     def shapes(self) -> Shapes:

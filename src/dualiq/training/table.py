@@ -114,8 +114,10 @@ def _fill_returns(returns_to_go: np.ndarray, dataset: Dataset) -> None:
 
 
 def draw_rows(table: Table, bounds: Bounds, pool: Any, draw: Draw, key: PRNGKeyArray) -> Array:
-    if draw.source == "weighted":
-        return pool[jax.random.randint(key, (draw.size,), 0, len(pool))]
+    if draw.source.startswith("weighted"):
+        groups, rows_each = pool.shape
+        places = jax.random.randint(key, (groups, max(1, draw.size // groups)), 0, rows_each)
+        return jnp.take_along_axis(pool, places, axis=1).reshape(-1)
     last = len(bounds) - 1
     cuts = {
         "equal": range(last + 1),

@@ -23,17 +23,23 @@ BLOCK_ROWS = 2**12
 
 
 def weighted_pools(population: Population, stage: int, earlier: Results) -> Any:
-    """Each member's pool, stacked. It follows from the earlier stages' results alone."""
+    """Each member's pool, stacked: one row of it, or a row per level.
+
+    It follows from the earlier stages' results alone.
+    """
+    by_level = population.members[0].recipe.stages()[stage].draw.source == "weighted-equal"
     program, traits = population.program(stage, BLOCK_ROWS), population.traits
     bounds = population.unstack(traits.bounds)
     blocks = [
         population.unstack(_weigh(program, earlier, traits, population.table, np.int32(offset)))
         for offset in range(0, max(own[-1] - own[0] for own in bounds), BLOCK_ROWS)
     ]
-    pools = [
-        own[0] + _resample(np.concatenate(parts)[: own[-1] - own[0]])
-        for own, parts in zip(bounds, zip(*blocks, strict=True), strict=True)
-    ]
+    pools = []
+    for own, parts in zip(bounds, zip(*blocks, strict=True), strict=True):
+        edges = own if by_level else own[[0, -1]]
+        groups = np.split(np.concatenate(parts), edges[1:] - own[0])[:-1]
+        rows = [_resample(group, POOL_ROWS // len(groups)) for group in groups]
+        pools.append(edges[:-1, None] + np.stack(rows))
     return population.stack(pools)
 
 
@@ -53,10 +59,10 @@ def _weigh(
     return (jax.vmap(one_member) if program.vectorised else one_member)(earlier, traits)
 
 
-def _resample(log_weights: np.ndarray) -> np.ndarray:
+def _resample(log_weights: np.ndarray, count: int) -> np.ndarray:
     """Systematic resampling: each row's count is within 1 of its share of the pool."""
     if np.isneginf(log_weights).all():
         raise DualiqError("the method gives no row any weight.")
     totals = np.cumsum(np.exp(log_weights - log_weights.max()), dtype=np.float64)
-    marks = (np.arange(POOL_ROWS) + 0.5) * (totals[-1] / POOL_ROWS)
+    marks = (np.arange(count) + 0.5) * (totals[-1] / count)
     return np.searchsorted(totals[:-1], marks).astype(np.int32)
