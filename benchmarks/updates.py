@@ -1,4 +1,4 @@
-"""Updates per second of each method's main stage, compilation excluded.
+"""Updates per second of each method's main stage, compilation excluded, and its arithmetic rate.
 
 python benchmarks/updates.py [METHOD...] [--seeds N] [--set KEY=VALUE]...
 """
@@ -6,11 +6,14 @@ python benchmarks/updates.py [METHOD...] [--seeds N] [--set KEY=VALUE]...
 import argparse
 import tempfile
 import time
+from unittest.mock import patch
 
 import numpy as np
 
 import dualiq
+from dualiq.methods.contract import Method
 from dualiq.methods.registry import methods
+from dualiq.training import loop
 
 WARM_UP = 200
 
@@ -27,27 +30,61 @@ def synthetic(rows: int, seed: int = 0) -> dict[str, np.ndarray]:
     }
 
 
-def updates_per_second(method: str, settings: dict, seeds: int = 1, steps: int = 800) -> float:
-    """Summed over seeds, and timed through `dualiq.train`, so logging is included.
+def inputs(method: Method, folder: str) -> dict:
+    """The data, and whatever else the method needs."""
+    needs, levels = (
+        method.needs,
+        [synthetic(*each) for each in ((1_000, 0), (10_000, 1), (25_000, 2))],
+    )
+    for level in levels:
+        if needs.goals:
+            keys = ("achieved_goal", "desired_goal", "observation")
+            level["observations"] = dict(
+                zip(keys, np.split(level["observations"], [2, 4], 1), strict=True)
+            )
+        if not needs.accepts_continuous:  # CartPole's shapes
+            level |= {
+                "observations": level["observations"][:, :4],
+                "actions": 1 * (level["actions"][:, 0] > 0),
+            }
+    given: dict = {"data": levels}
+    if needs.environment:
+        env = "HalfCheetah-v5" if needs.accepts_continuous else "CartPole-v1"
+        given |= {"env": env, "episodes": 1, "max_steps": 100}
+    if needs.policy == "required":
+        given["policy"] = dualiq.train(
+            levels, folder, method="bc", steps=1, assess=False, quiet=True
+        )
+    return given
 
-    Settings that a method lacks are left out for it.
+
+def measure(name: str, settings: dict, seeds: int = 1, steps: int = 800) -> tuple[float, float]:
+    """Updates per second, summed over seeds, and the compiler's count of operations in one.
+
+    It is timed through `dualiq.train`, so logging and any simulator are included. Settings that a
+    method lacks are left out for it.
     """
-    levels = [synthetic(rows, seed) for seed, rows in enumerate((1_000, 10_000, 25_000))]
-    fields = methods()[method].settings.model_fields
-    brief = {name: 1 for name in fields if name.endswith("_steps")}
-    settings = {name: value for name, value in settings.items() if name in fields}
-    heard = []
+    method, heard, operations, advance = methods()[name], [], {}, loop.advance
+    fields = method.settings.model_fields
+    chosen = {field: 1 for field in fields if field.endswith("_steps")}
+    chosen |= {field: value for field, value in settings.items() if field in fields}
+
+    def counted(program, *arguments):
+        if program.updates > 1 and not operations:  # a loop's body is counted once
+            operations["main"] = advance.lower(program, *arguments).cost_analysis()["flops"]
+        return advance(program, *arguments)
 
     def note(progress: "dualiq.Progress") -> None:
-        if progress.stage == "policy":
+        if progress.steps == steps:
             heard.append((time.perf_counter(), progress.seed, progress.step))
 
-    with tempfile.TemporaryDirectory() as out:
-        options = {"method": method, "steps": steps, "seeds": seeds, "settings": brief | settings}
-        dualiq.train(levels, out, callback=note, assess=False, quiet=True, **options)
+    with tempfile.TemporaryDirectory() as out, patch.object(loop, "advance", counted):
+        options = {"method": name, "steps": steps, "seeds": seeds, "settings": chosen}
+        options |= inputs(method, f"{out}/given")
+        dualiq.train(out=f"{out}/run", callback=note, assess=False, quiet=True, **options)
     start = min(when for when, _, step in heard if step >= WARM_UP)
-    before = {seed: step for when, seed, step in heard if when <= start + 0.05}
-    return (seeds * steps - sum(before.values())) / (heard[-1][0] - start)
+    before = {seed: step for when, seed, step in heard if when <= start + 0.02}
+    return (seeds * steps - sum(before.values())) / (heard[-1][0] - start), operations["main"]
 
 
 if __name__ == "__main__":
@@ -57,7 +94,10 @@ if __name__ == "__main__":
     parser.add_argument("--steps", type=int, default=800)
     parser.add_argument("--set", action="append", default=[])
     given = parser.parse_args()
-    chosen = dict(pair.split("=") for pair in given.set)
     for name in given.methods:
-        rate = updates_per_second(name, chosen, given.seeds, given.steps)
-        print(f"{name:<12}{rate:8,.0f} updates/s", flush=True)
+        rate, operations = measure(
+            name, dict(p.split("=") for p in given.set), given.seeds, given.steps
+        )
+        print(
+            f"{name:<21}{rate:7,.0f} updates/s {rate * operations / 1e9:5.0f} GFLOP/s", flush=True
+        )

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import gymnasium
 import numpy as np
 
 from dualiq import Dataset
@@ -86,6 +87,7 @@ def small(method, **more):
     """Settings that make a method quick, for those of them that it has."""
     sizes = {"batch_size": 64, "reference_steps": 300, "embedding_steps": 1_000}
     sizes |= {"critic_steps": 1_000, "width": 32, "blocks": 1, "context": 3, "top": 0.6}
+    sizes |= {"start_steps": 500, "warm_up": 200}
     fields = method.settings.model_fields
     hidden = {name: (32, 32) for name in fields if name.endswith("_hidden")}
     return {name: value for name, value in sizes.items() if name in fields} | hidden | more
@@ -113,3 +115,37 @@ def python(code, *arguments, **options):
 def set_flags(settings):
     spelled = {k: ",".join(map(str, v)) if isinstance(v, tuple) else v for k, v in settings.items()}
     return [word for key, value in spelled.items() for word in ("--set", f"{key}={value}")]
+
+
+class Homing(gymnasium.Env):
+    """`homing` as an environment. It reuses its observation's array, as some do."""
+
+    observation_space = gymnasium.spaces.Box(-1, 1, (2,), float)
+    action_space = gymnasium.spaces.Box(LOW, HIGH, dtype=float)
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.position = self.np_random.uniform(-1, 1, 2)
+        return self.position, {}
+
+    def step(self, action):
+        np.clip(self.position + 0.25 * from_units(action), -1, 1, out=self.position)
+        return self.position, -np.abs(self.position).sum(), False, False, {}
+
+
+class Corridor(gymnasium.Env):
+    observation_space = gymnasium.spaces.Box(-3, 3, (1,), float)
+    action_space = gymnasium.spaces.Discrete(3, start=-1)
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cell = self.np_random.choice(CELLS)
+        return np.array([self.cell], float), {}
+
+    def step(self, action):
+        self.cell = np.clip(self.cell + action, -3, 3)
+        return np.array([self.cell], float), -1.0, self.cell == 0, False, {}
+
+
+gymnasium.register("Homing-v0", Homing, max_episode_steps=HORIZON)
+gymnasium.register("Corridor-v0", Corridor, max_episode_steps=HORIZON)

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from dualiq.api.estimation import estimate_return as estimate_return
     from dualiq.api.evaluation import evaluate as evaluate
     from dualiq.api.scoring import score as score
     from dualiq.api.selection import select as select
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     from dualiq.policy.export import export as export
     from dualiq.policy.models import Policy as Policy
     from dualiq.policy.storage import load_policy as load_policy
+    from dualiq.policy.storage import load_ratio as load_ratio
+    from dualiq.policy.storage import load_representation as load_representation
     from dualiq.policy.storage import load_reward as load_reward
     from dualiq.reporting import write_report as write_report
     from dualiq.sim.collection import collect as collect
@@ -32,10 +35,13 @@ _HOMES = {
     "Progress": "training.member",
     "Run": "training.folder",
     "collect": "sim.collection",
+    "estimate_return": "api.estimation",
     "evaluate": "api.evaluation",
     "export": "policy.export",
     "load": "data.loading",
     "load_policy": "policy.storage",
+    "load_ratio": "policy.storage",
+    "load_representation": "policy.storage",
     "load_reward": "policy.storage",
     "rank": "data.ranking",
     "run_bench": "bench.runner",

@@ -11,7 +11,8 @@ from exporting import check_export
 from problems import CELLS, HIGH, LOW, corridor_levels, homing_levels, homing_score, small
 
 STEPS = 1_500
-ALL = list(methods().values())
+# The others need goals or an environment, or give no policy. Each has its own file.
+ALL = [m for m in methods().values() if m.policy and not (m.needs.environment or m.needs.goals)]
 each_method = pytest.mark.parametrize("method", ALL, ids=lambda method: method.name)
 
 

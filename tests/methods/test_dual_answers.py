@@ -30,6 +30,10 @@ def trained(data, out, method, steps=2_000, **settings):
         ("iql", {"sharpness": 5}),
         ("dual-v", {"alpha": 0.2}),
         ("dual-q", {"alpha": 0.05}),
+        ("optidice", {"alpha": 0.1}),
+        ("reps", {"kl_bound": 1}),
+        ("algaedice", {}),
+        ("atac", {"beta": 30}),
         ("cql", {"conservatism": 0.1}),
         ("td3-bc", {"alpha": 50}),
     ],
@@ -42,6 +46,7 @@ def test_rewards_turn_random_moves_into_a_good_policy(method, settings, tmp_path
     ("method", "settings"),
     [
         ("smodice", {"alpha": 0, "discriminator_penalty": 0, "critic_rate": 3e-3}),
+        ("lobsdice", {"alpha": 0, "discriminator_penalty": 0, "critic_rate": 3e-3}),
         ("oril", {"alpha": 50}),
         ("rce", {"alpha": 5}),
     ],
@@ -57,6 +62,15 @@ def test_recoil_clones_an_expert_that_the_unranked_data_lacks(method, tmp_path):
     wrong = homing(lambda x, rng: rng.normal([0.8, -0.8], 0.1, x.shape), 1_000, 1)
     score = homing_score(trained([homing_levels()[0], wrong], tmp_path, method))
     assert score > (0.8 if method == "recoil" else 0.5)  # cloning it all scores below 0
+
+
+def test_ibc_takes_the_commoner_of_two_modes_where_regression_would_average(tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0.5, 1, 2_000)
+    moves = 0.8 * x * rng.choice([1, -1], 2_000, p=[0.7, 0.3]) + rng.normal(0, 0.02, 2_000)
+    policy = trained(Dataset.from_arrays(x, moves, action_low=-1, action_high=1), tmp_path, "ibc")
+    assert policy([[0.6], [0.9]])[:, 0] == pytest.approx([0.48, 0.72], abs=0.05)
+    assert policy([0.6]).shape == (1,)
 
 
 def test_top_bc_clones_only_the_best_episodes(tmp_path):

@@ -46,7 +46,7 @@ def test_weighted_cloning_of_discrete_actions():
 
 @pytest.mark.parametrize(("meaning", "cost", "worth"), [("failure", 0, -60), ("success", 0.1, 0)])
 def test_ranked_dvl(meaning, cost, worth):
-    case = Case("ranked-dvl", termination=meaning, operators=False)
+    case = Case("ranked-dvl", termination=meaning, preset="no-operators")
     score = expit(mlp(case.nets["reference"], S, A))
     case.check("reference", BATCH, reference_loss=np.square(score - BATCH.ranks).mean())
     reward = 0.5 * (0.67 * score + 0.33 * BATCH.ranks - 1) - cost
@@ -55,15 +55,18 @@ def test_ranked_dvl(meaning, cost, worth):
 
 
 def test_ranked_dvls_model_of_the_operators():
-    case = Case("ranked-dvl", sharpness=0, habit_penalty=0.5, expert_weight=0.6)
+    case = Case("ranked-dvl", caution=0, focus=0, horizon=0, habit_penalty=0.5, expert_weight=0.6)
     actions, habits = np.clip(1.5 * A, -1, 1), np.zeros_like(A)
     for level, habit in enumerate(case.nets["habits"], 1):
-        habits[level == LEVELS] = S[level == LEVELS] @ habit.input_weights[0] + habit.biases[0]
-    mean = np.tanh(mlp(case.nets["actor"], S)) + habits
+        hidden = S[level == LEVELS] @ habit.input_weights[0] + habit.biases[0]
+        habits[level == LEVELS] = hidden * expit(hidden) @ habit.weights[0] + habit.biases[1]
+    mean = np.tanh(mlp(case.nets["actor"], S * case.nets["gates"])) + habits
     std = np.exp(4 * expit(case.nets["spreads"]) - 3)[LEVELS]
     at_bound = np.where(actions > 0, norm.logsf(1, mean, std), norm.logcdf(-1, mean, std))
     errors = np.where(np.abs(actions) == 1, -2 * std**2 * at_bound, (actions - mean) ** 2)
-    expected = np.average((errors + 0.5 * habits**2).sum(1), weights=np.where(LEVELS, 1, 0.6))
+    sizes = np.square(habits).reshape(3, -1).mean(1)[LEVELS, None]
+    errors += 0.5 * std**2 * habits**2 / (sizes + 0.003)
+    expected = np.average(errors.sum(1), weights=np.where(LEVELS, 1, 0.6))
     case.check("policy", BATCH._replace(actions=actions), actor_loss=expected)
 
 

@@ -6,7 +6,7 @@ import pytest
 import dualiq
 from dualiq.sim.drivers import Waypoints
 from dualiq.sim.environments import make_environment
-from dualiq.sim.recording import record
+from dualiq.sim.recording import record_driver
 from dualiq.sim.suites import normalised_score
 from problems import dualiq_cli
 
@@ -35,7 +35,7 @@ def test_the_maze_controller_roams_and_still_earns_its_reference():
     assert len(data) == 6_000
     assert 0.03 < data.rewards.mean() < 0.3
     with make_environment("PointMaze_Medium-v3") as env:
-        best = record(env, Waypoints(env), 12_000, np.random.default_rng(0))
+        best = record_driver(env, Waypoints(env), 12_000, np.random.default_rng(0))
     assert normalised_score("PointMaze_Medium-v3", best.returns.mean()) == pytest.approx(100, abs=8)
 
 

@@ -175,6 +175,14 @@ def test_what_format_1_stored_still_opens():
     assert data.has_next.tolist() == [True, False]
 
 
+def test_a_policy_of_format_2_still_acts_as_it_did():
+    policy = dualiq.load_policy(STORED / "policy-2.safetensors")
+    expected = json.loads((STORED / "policy-2.json").read_text())
+    actions = [policy(observation, reward=-1) for observation in expected["observations"]]
+    assert_allclose(actions, expected["actions"], rtol=1e-4)
+    assert_allclose(policy.novelty(expected["observations"]), expected["novelty"], atol=0.01)
+
+
 def test_a_newer_format_or_a_damaged_policy_is_refused(run, tmp_path):
     copy = shutil.copytree(run.path, tmp_path / "copy")
     (copy / "run.json").write_text(json.dumps(run.description | {"format": 99}))

@@ -14,7 +14,7 @@ from dualiq.judging.episodes import episode_scores, mean_scores
 from dualiq.judging.findings import ranking_warnings, read_assessment
 from dualiq.judging.fitting import fitted_to, load_for
 from dualiq.judging.judges import UNSEEN, Judges
-from dualiq.policy.storage import load_reward, reward_file
+from dualiq.policy.storage import load_reward, model_file
 from dualiq.training.folder import Run
 
 Columns = dict[str, np.ndarray]
@@ -59,7 +59,7 @@ def score(run: str | PathLike[str], data: Any, **options: Any) -> Scores:
     assessment = read_assessment(opened) or {"judged": [], "suspects": [], "unclear": []}
     if assessment["judged"]:
         judges = Judges.load(opened.path)
-    elif (opened.folder() / reward_file("reference")).exists():
+    elif (opened.folder() / model_file("reference")).exists():
         judges = Judges([load_reward(opened)])
         usual = [each["transitions"] / each["episodes"] for each in opened.description["levels"]]
         assessment |= {"horizon": max(usual), "termination": opened.settings["termination"]}

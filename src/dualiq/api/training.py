@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from dualiq.api.estimation import estimate_return
 from dualiq.api.selection import choose_seed
 from dualiq.data.dataset import Dataset
 from dualiq.data.levels import Levels
@@ -14,15 +15,19 @@ from dualiq.data.splitting import hold_out
 from dualiq.errors import DualiqError
 from dualiq.judging import assessment
 from dualiq.judging.findings import ranking_warnings, read_assessment
+from dualiq.judging.fitting import require_fit
 from dualiq.judging.selection import sampled, save_held_out
 from dualiq.judging.sorting import sort_into_levels
 from dualiq.methods.contract import Method
 from dualiq.methods.registry import choose_method, find_method
+from dualiq.policy.models import Policy
+from dualiq.policy.storage import load_policy
 from dualiq.sim.evaluation import Trial, checked_trial, describe
 from dualiq.sim.workers import simulator_pool
 from dualiq.training.execution import Outcome, enrol, train_and_evaluate
 from dualiq.training.folder import RUN_FILE, Run, locked
 from dualiq.training.member import Progress, Recipe, seed_list
+from dualiq.training.online import online_recipe
 
 CURVE_POINTS = 4
 MAX_HOLDOUT = 0.5
@@ -37,6 +42,7 @@ def train(
     seeds: int | Iterable[int] = 1,
     settings: Mapping[str, Any] | None = None,
     unranked: Any = None,
+    policy: Policy | str | PathLike[str] | None = None,
     find_levels: bool | None = None,
     holdout: float = 0.0,
     assess: bool = True,
@@ -53,43 +59,38 @@ def train(
     `steps` counts the method's main updates, and `seeds` is a number of seeds or a list of them.
     `holdout` is the share of each level to keep for choosing a policy. `assess` trains the judges
     that `score` and the report use. `env` adds evaluation, over `episodes` of at most `max_steps`.
-    `callback` gets each row of metrics, from a training thread. Raises `DualiqError` if no seed
-    finishes.
+    An online method also learns there, and its `data` may be `[]`. `policy` is the one that `sac`
+    starts from or `gendice` evaluates. `callback` gets each row of metrics, from a training thread.
+    Raises `DualiqError` if no seed finishes.
     """
     say: Callable[[str], None] = (lambda _: None) if quiet else lambda line: print(line, flush=True)
     seeds, chosen = seed_list(seeds), None if method is None else find_method(method)
     if not 0 <= holdout <= MAX_HOLDOUT:
         raise DualiqError(f"holdout must be from 0 to {MAX_HOLDOUT}, not {holdout}.")
+    if chosen and chosen.policy is None and (env or holdout):
+        raise DualiqError(f"{chosen.name} gives no policy, so it takes no env or holdout.")
     piled = unranked is not None
-    levels = Levels([load(source) for source in [*_sources(data), *[unranked] * piled]])
-    if find_levels is None:
-        acting = all(level.actions is not None for level in levels)
-        find_levels = piled and len(levels) == 2 and acting and chosen is None
-    if find_levels:
-        levels = Levels(sort_into_levels(levels))
-    reason = "as asked"
-    if chosen is None:
-        chosen, reason = choose_method(levels, piled and not find_levels)
-        reason += ", found in the unranked data" * find_levels
-    recipe = Recipe.checked(chosen, settings or {}, levels, steps)
+    datasets = [load(source) for source in [*_sources(data), *[unranked] * piled]]
+    guide = _guide(policy, datasets)
+    trial = None if env is None else Trial(env, episodes, max_steps)
     held: list[Dataset] = []
-    if holdout:
-        kept, spare = zip(*(hold_out(level, holdout) for level in levels), strict=True)
-        # A lone episode's pieces would misstate what termination means.
-        whole = recipe.settings.model_dump(include={"termination"})
-        trimmed = Recipe.checked(chosen, {**(settings or {}), **whole}, Levels(kept), steps)
-        sizes = ", ".join(
-            f"{len(part):,} of {len(d):,}" for part, d in zip(spare, levels, strict=True)
-        )
-        notes = (*(recipe if whole else trimmed).notes, f"Steps held out, by level: {sizes}.")
-        recipe, held = replace(trimmed, notes=notes), sampled(spare)
-
     with simulator_pool() as simulators:
-        trial = None
-        if env is not None:
-            trial = checked_trial(
-                simulators, Trial(env, episodes, max_steps), levels.layout, levels.action_space
+        if chosen and chosen.needs.environment:
+            if holdout or find_levels:
+                raise DualiqError(f"{chosen.name} makes its own data: no holdout or find_levels.")
+            recipe = online_recipe(
+                chosen, settings or {}, datasets, steps, trial, simulators, guide
             )
+            levels, ranked, reason = recipe.levels, 0, "as asked"
+        else:
+            levels, ranked, chosen, reason = _arranged(
+                Levels(datasets, guide), chosen, piled, find_levels
+            )
+            recipe = Recipe.checked(chosen, settings or {}, levels, steps)
+            if holdout:
+                recipe, held = _holding_out(recipe, holdout, settings or {}, steps)
+        trial = trial and checked_trial(simulators, trial, levels.layout, levels.action_space)
+
         with locked(Path(out), RUN_FILE):
             members = enrol(recipe, seeds, Path(out), CURVE_POINTS if trial or held else 0)
             say("\n".join(_introduction(recipe, reason)))
@@ -103,16 +104,68 @@ def train(
             run = Run(out)
             if held:
                 save_held_out(run.path, held)
-            comparable = levels.datasets[0].actions is not None  # else only poor actions are known
-            if comparable and (
-                why := choose_seed(run, held or sampled(levels.datasets), bool(held))
-            ):
-                say(why)
-            if assess:
-                for line in _assessed(run, levels, 0 if find_levels else len(levels) - piled):
-                    say(line)
-    say(f"Saved in {out}.")
+            if chosen.policy and not recipe.world:
+                lines = _judged(run, levels, held, ranked, assess)
+            else:
+                lines = _estimates(run, levels) if chosen.needs.policy == "required" else []
+    say("\n".join([*lines, f"Saved in {out}."]))
     return run
+
+
+def _guide(source: Policy | str | PathLike[str] | None, data: Sequence[Dataset]) -> Policy | None:
+    if source is None:
+        return None
+    policy = source if isinstance(source, Policy) else load_policy(source)
+    if policy.memory:
+        raise DualiqError("the given policy must have no memory.")
+    if data:
+        require_fit(policy, Levels(data))
+    return policy
+
+
+def _arranged(
+    levels: Levels, method: Method | None, piled: bool, find_levels: bool | None
+) -> tuple[Levels, int, Method, str]:
+    """The levels to train on, how many of them the user ranked, the method and why it is that."""
+    if find_levels is None:
+        acting = all(level.actions is not None for level in levels)
+        find_levels = piled and len(levels) == 2 and acting and method is None
+    if find_levels:
+        levels = Levels(sort_into_levels(levels), levels.guide)
+    reason = "as asked"
+    if method is None:
+        method, reason = choose_method(levels, piled and not find_levels)
+        reason += ", found in the unranked data" * find_levels
+    return levels, 0 if find_levels else len(levels) - piled, method, reason
+
+
+def _holding_out(
+    recipe: Recipe, share: float, settings: Mapping[str, Any], steps: int | None
+) -> tuple[Recipe, list[Dataset]]:
+    levels = recipe.levels
+    kept, spare = zip(*(hold_out(level, share) for level in levels), strict=True)
+    # A lone episode's pieces would misstate what termination means.
+    whole = recipe.settings.model_dump(include={"termination"})
+    trimmed = Recipe.checked(recipe.method, {**settings, **whole}, Levels(kept), steps)
+    sizes = ", ".join(f"{len(part):,} of {len(d):,}" for part, d in zip(spare, levels, strict=True))
+    notes = (*(recipe if whole else trimmed).notes, f"Steps held out, by level: {sizes}.")
+    return replace(trimmed, notes=notes), sampled(spare)
+
+
+def _judged(run: Run, levels: Levels, held: list[Dataset], ranked: int, assess: bool) -> list[str]:
+    comparable = levels.datasets[0].actions is not None  # else only poor actions are known
+    why = comparable and choose_seed(run, held or sampled(levels.datasets), bool(held))
+    return [*([why] if why else []), *(_assessed(run, levels, ranked) if assess else [])]
+
+
+def _estimates(run: Run, levels: Levels) -> list[str]:
+    paid = all(level.rewards is not None for level in levels)
+    return [
+        f"Seed {seed} puts the given policy's return, discounted by {run.settings['discount']}, at "
+        f"{estimate_return(run, levels.datasets, seed):.4g}."
+        for seed in run.seeds
+        if paid and run.status(seed)["state"] == "finished"
+    ]
 
 
 def _assessed(run: Run, levels: Levels, ranked: int) -> list[str]:

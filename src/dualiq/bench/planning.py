@@ -17,6 +17,7 @@ from dualiq.methods.registry import find_method
 from dualiq.sim.evaluation import Trial
 from dualiq.training.execution import enrol
 from dualiq.training.member import Member, Recipe
+from dualiq.training.online import online_recipe
 
 COLLECTING_THREADS = 32  # they only wait for the simulators
 
@@ -29,7 +30,7 @@ class Job:
     trial: Trial | None
 
 
-def checked_methods(spec: BenchSpec) -> list[MethodSpec]:
+def checked_methods(spec: BenchSpec, remote: bool = False) -> list[MethodSpec]:
     methods = [variant for method in spec.methods for variant in method.variants()]
     for kind, entries in (("task", spec.tasks), ("method", methods)):
         names = [entry.name for entry in entries]
@@ -37,7 +38,12 @@ def checked_methods(spec: BenchSpec) -> list[MethodSpec]:
             raise DualiqError(f"a bench needs at least one {kind}, each with its own name.")
     for entry in methods:
         with about(entry.name):
-            validate(find_method(entry.method or entry.name).settings, entry.settings, "setting")
+            method = find_method(entry.method or entry.name)
+            validate(method.settings, entry.settings, "setting")
+            if method.policy is None:
+                raise DualiqError("it gives no policy to score.")
+            if remote and method.needs.environment:
+                raise DualiqError("an online method runs on this machine only, with no scheduler.")
     return methods
 
 
@@ -77,7 +83,13 @@ def plan_jobs(
                 resolved, levels, trial = prepared[task.name, seed if task.suite else seeds[0]]
                 with about(f"{entry.name} on {task.name}"):
                     levels = Levels(sort_into_levels(levels)) if entry.find_levels else levels
-                    recipe = Recipe.checked(method, entry.settings, levels, entry.steps)
+                    if method.needs.environment:
+                        given = levels.datasets if method.needs.levels else []
+                        recipe = online_recipe(
+                            method, entry.settings, given, entry.steps, trial, simulators
+                        )
+                    else:
+                        recipe = Recipe.checked(method, entry.settings, levels, entry.steps)
                 run = out / "runs" / _folder_name(task.name) / _folder_name(entry.name) / str(seed)
                 (member,) = enrol(recipe, [seed], run, curve if trial else 0)
                 jobs.append(Job(resolved, entry.name, member, trial))

@@ -10,7 +10,7 @@ from dualiq.data.dataset import Dataset
 from dualiq.files import write_atomically, write_csv
 from dualiq.judging.findings import PERCENTILES
 from dualiq.policy.models import Reward
-from dualiq.policy.storage import load_reward, reward_file
+from dualiq.policy.storage import load_reward, model_file
 from dualiq.report.plots import plot_boxes
 
 SAMPLED_ROWS = 5_000
@@ -21,7 +21,7 @@ def write_reference_rewards(out: Path, jobs: Sequence[Job]) -> None:
     rows = []
     panels: dict[str, dict[str, list[float]]] = {}
     for job in jobs:
-        if not (job.member.folder / reward_file("reference")).exists():
+        if not (job.member.folder / model_file("reference")).exists():
             continue
         reward = load_reward(job.member.folder, "reference")
         panel = panels.setdefault(f"{job.task.name}, {job.method}", {})

@@ -52,7 +52,7 @@ def run_bench(
     spec = spec.with_tasks(tasks) if tasks else spec
     spec = spec.with_methods(methods) if methods else spec
     spec = spec.with_settings(settings or {}, sweep or {}, steps)
-    variants, folder = checked_methods(spec), Path(out)
+    variants, folder = checked_methods(spec, remote=bool(scheduler)), Path(out)
     seeds = seed_list(spec.seeds if seeds is None else seeds, FIRST_SEED)
     if not (0 <= curve <= MAX_CURVE_POINTS and 1 <= last <= curve + 1):
         raise DualiqError(f"curve must be 0 to {MAX_CURVE_POINTS:,}, and last 1 to curve + 1.")

@@ -12,7 +12,7 @@ from typer.core import TyperCommand
 import dualiq
 from dualiq.cli import deploying
 from dualiq.cli.options import Episodes, Json, MaxSteps, RankBy, Read, Seed, Set, Steps, pairs
-from dualiq.cli.printing import print_fields, print_json, print_summary
+from dualiq.cli.printing import print_fields, print_json, print_summary, print_table
 from dualiq.errors import DualiqError
 
 app = Typer(
@@ -75,21 +75,24 @@ def inspect(
 
 @app.command()
 def train(
-    data: Annotated[list[str], Argument(help="Data sets, best first.")],
     out: Annotated[Path, Option(help="The run folder. Repeat the command to resume it.")],
+    data: Annotated[list[str] | None, Argument(help="Data sets, best first.")] = None,
     unranked: Annotated[str | None, Option(help="Data of mixed or unknown quality.")] = None,
     find_levels: Annotated[
         bool | None,
         Option(help="Sort the unranked data into levels. The default with no --method."),
     ] = None,
     method: Annotated[str | None, Option(help="By default, the data decides.")] = None,
+    policy: Annotated[
+        Path | None, Option(help="A run or policy for sac to fine-tune, or gendice to evaluate.")
+    ] = None,
     steps: Steps = None,
     seeds: Annotated[int, Option(help="How many policies to train.")] = 1,
     holdout: Annotated[
         float, Option(help="The share of data to keep for choosing a policy.")
     ] = 0.0,
     assess: Annotated[bool, Option(help="Judge the data, for score and report.")] = True,
-    env: Annotated[str | None, Option(help="A Gymnasium id to evaluate in.")] = None,
+    env: Annotated[str | None, Option(help="A Gymnasium id to evaluate or learn in.")] = None,
     episodes: Episodes = None,
     max_steps: MaxSteps = None,
     settings: Set = None,
@@ -97,11 +100,13 @@ def train(
     rank_by: RankBy = None,
 ) -> None:
     """Learn a policy from logged data."""
-    levels, pile = _read(data, read, rank_by), unranked and _read([unranked], read, None)[0]
+    levels = _read(data, read, rank_by) if data else []
+    pile = unranked and _read([unranked], read, None)[0]
     dualiq.train(
         levels,
         out,
         unranked=pile,
+        policy=policy,
         find_levels=find_levels,
         holdout=holdout,
         assess=assess,
@@ -141,14 +146,32 @@ def evaluate(
 @app.command()
 def collect(
     task: Annotated[str, Argument(help="For example Hopper-v5 or PandaPush-v3.")],
-    suite: Annotated[str, Option(help="noisy, biased, hidden-expert, rewarded or maze.")],
     out: Annotated[Path, Option(help="A new folder for the data sets.")],
+    suite: Annotated[
+        str, Option(help="noisy, biased, half-trained, hidden-expert, rewarded or maze.")
+    ] = "noisy",
     seed: Annotated[int, Option(help="Each seed draws its own data.")] = 0,
     mixture: Annotated[str | None, Option(help="For example medium+few-expert.")] = None,
     scale: Annotated[float, Option(help="Multiply a mixture's sizes by this.")] = 1.0,
+    size: Annotated[list[int] | None, Option(help="A level's transitions. Repeatable.")] = None,
+    sigma: Annotated[list[float] | None, Option(help="A lower level's noise. Repeatable.")] = None,
+    demonstrator: Annotated[
+        Path | None, Option(help="Your own run or policy, for any Gymnasium id.")
+    ] = None,
 ) -> None:
-    """Roll out the built-in demonstrators into Minari data sets."""
-    for level in dualiq.collect(task, suite, seed=seed, out=out, mixture=mixture, scale=scale):
+    """Roll out a demonstrator into Minari data sets."""
+    levels = dualiq.collect(
+        task,
+        suite,
+        seed=seed,
+        out=out,
+        mixture=mixture,
+        scale=scale,
+        sizes=size,
+        sigmas=sigma,
+        demonstrator=demonstrator,
+    )
+    for level in levels:
         print(f"{out / level.name}: {level.episodes:,} episodes, {len(level):,} transitions")
 
 
@@ -207,15 +230,16 @@ def methods(
     name: Annotated[str | None, Argument(help="Show this method's settings.")] = None,
     json: Json = False,
 ) -> None:
-    """List the methods."""
-    from dualiq.methods import registry
+    """List the methods, with their place in the Dual RL framework and what they need."""
+    from dualiq.methods import overview, registry
 
-    chosen = [registry.find_method(name)] if name else registry.methods().values()
-    described = [method.description() for method in chosen]
+    chosen = [registry.find_method(name)] if name else list(registry.methods().values())
     if json:
-        return print_json(described)
-    print_fields({method["name"]: method["summary"] for method in described})
+        return print_json([method.description() for method in chosen])
+    print_table([overview.HEADER, *overview.overview(chosen)])
     if name:
-        print(f"\nSettings, with their defaults ({described[0]['steps']:,} steps):")
-        print_fields(described[0]["settings"])
-    return None
+        described = chosen[0].description()
+        print(f"\n{described['summary']}")
+        print(f"\nSettings, with their defaults ({described['steps']:,} steps):")
+        return print_fields(described["settings"])
+    return print("\ndualiq methods NAME describes one, with its settings.")

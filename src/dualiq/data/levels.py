@@ -1,7 +1,8 @@
 """Data sets ranked best first, checked to fit together."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import Literal
@@ -15,17 +16,23 @@ from dualiq.data.scaling import Standardiser
 from dualiq.data.spaces import ActionSpace, Continuous, joint_space
 from dualiq.errors import DualiqError
 
+Guide = Callable[[np.ndarray], np.ndarray]
+PROBED_ROWS = 1_000
+
 
 class Levels:
-    """What a method trains on, with the scaling that all levels share."""
+    """What a method trains on, with the scaling that all levels share.
 
-    def __init__(self, datasets: Sequence[Dataset]) -> None:
+    `guide` is a given policy, from flat observations to actions.
+    """
+
+    def __init__(self, datasets: Sequence[Dataset], guide: Guide | None = None) -> None:
         if not 0 < len(datasets) <= MAX_LEVELS:
             raise DualiqError(f"give 1 to {MAX_LEVELS} data sets, not {len(datasets)}.")
         acting = next((each for each in datasets if each.actions is not None), datasets[0])
         self.datasets = [_aligned(dataset, datasets[0], acting) for dataset in datasets]
         self.action_names = acting.action_names
-        self.layout = datasets[0].layout
+        self.layout, self.guide = datasets[0].layout, guide
         self.action_space = _joint_action_space(self.datasets)
 
     def __len__(self) -> int:
@@ -38,6 +45,12 @@ class Levels:
     def standardiser(self) -> Standardiser:
         return Standardiser.fit([dataset.observations for dataset in self])
 
+    def scaled_by(self, standardiser: Standardiser) -> "Levels":
+        scaled = copy(self)
+        scaled.standardiser = standardiser
+        vars(scaled).pop("familiarity", None)
+        return scaled
+
     @cached_property
     def familiarity(self) -> Familiarity:
         return Familiarity.fit([dataset.observations for dataset in self], self.standardiser)
@@ -46,9 +59,13 @@ class Levels:
         return np.concatenate([getattr(dataset, field) for dataset in self])
 
     @cached_property
-    def fingerprint(self) -> list[str]:
+    def fingerprint(self) -> dict[str, str]:
         """A hash per level of everything that training reads."""
-        return [_fingerprint(dataset) for dataset in self]
+        marks = {f"level {n}": _fingerprint(dataset) for n, dataset in enumerate(self, 1)}
+        if self.guide:
+            actions = self.guide(self.datasets[0].observations[:PROBED_ROWS])
+            marks["the given policy"] = hashlib.sha256(actions.tobytes()).hexdigest()[:32]
+        return marks
 
 
 def _fingerprint(dataset: Dataset) -> str:

@@ -28,6 +28,16 @@ class Standardiser:
         gain = np.divide(1, spread, out=np.zeros_like(spread), where=varies)
         return Standardiser(mean.astype(np.float32), gain.astype(np.float32))
 
+    def tied(self, source: range, copy: range) -> "Standardiser":
+        """With the columns `copy` scaled as those of `source` are."""
+        columns = np.arange(len(self.mean))
+        columns[copy] = source
+        return Standardiser(self.mean[columns], self.gain[columns])
+
+    def roomier(self) -> "Standardiser":
+        """For data that is yet to grow: it will spread further, and into constant columns."""
+        return Standardiser(self.mean, np.where(self.gain > 0, self.gain / 2, np.float32(1)))
+
     def __call__(self, observations: Any) -> Any:
         xp = observations.__array_namespace__()
         return xp.minimum(xp.maximum((observations - self.mean) * self.gain, -CLIP), CLIP)

@@ -46,6 +46,15 @@ class Layout:
     def has_keys(self) -> bool:
         return PLAIN not in self.shapes
 
+    @property
+    def goal_columns(self) -> tuple[range, range] | None:
+        """Those of the achieved and of the desired goal, if there are both."""
+        keys = ("achieved_goal", "desired_goal")
+        if keys[0] not in self.shapes or self.shapes[keys[0]] != self.shapes.get(keys[1]):
+            return None
+        achieved, desired = (range(self.width)[self.columns[key]] for key in keys)
+        return achieved, desired
+
     def flatten(self, observation: Any) -> np.ndarray:
         """One observation or a batch of them, as float32 with the columns on the last axis."""
         if not isinstance(observation, Mapping):
@@ -99,9 +108,13 @@ class Continuous:
         return outputs.__array_namespace__().tanh(outputs)
 
     def decode(self, outputs: Any) -> Any:
-        xp, (low, high, centre, radius) = outputs.__array_namespace__(), self._arrays
+        return self.rescale(self.squash(outputs))
+
+    def rescale(self, encoded: Any) -> Any:
+        """The inverse of `encode`."""
+        xp, (low, high, centre, radius) = encoded.__array_namespace__(), self._arrays
         # Rounding can carry centre + radius just past the bound.
-        return xp.minimum(xp.maximum(self.squash(outputs) * radius + centre, low), high)
+        return xp.minimum(xp.maximum(encoded * radius + centre, low), high)
 
 
 @dataclass(frozen=True)
@@ -116,6 +129,9 @@ class Discrete:
 
     def encode(self, actions: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.values, actions)
+
+    def rescale(self, encoded: Any) -> Any:
+        return np.asarray(self.values)[encoded]
 
     def squash(self, outputs: Any) -> Any:
         return self._chosen(np.eye(self.width, dtype=np.float32), outputs)

@@ -64,9 +64,18 @@ SQUARED_HELLINGER = Divergence(
     lambda y: y / (1 - y),
     domain=(-math.inf, 1.0),
 )
+# OptiDICE's: like KL below 1, so that no ratio is exactly 0, and like χ² above, so none explodes.
+SOFT_CHI_SQUARED = Divergence(
+    "soft-chi-squared",
+    lambda x: jnp.where(x < 1, xlogy(x, x) - x + 1, (x - 1) ** 2 / 2),
+    lambda y: jnp.where(y < 0, jnp.expm1(jnp.minimum(y, 0)), y + y**2 / 2),
+)
 DIVERGENCES = {
     divergence.name: divergence
-    for divergence in (CHI_SQUARED, TOTAL_VARIATION, REVERSE_KL, JENSEN_SHANNON, SQUARED_HELLINGER)
+    for divergence in (
+        *(CHI_SQUARED, TOTAL_VARIATION, REVERSE_KL),
+        *(JENSEN_SHANNON, SQUARED_HELLINGER, SOFT_CHI_SQUARED),
+    )
 }
 
 

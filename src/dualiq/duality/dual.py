@@ -10,6 +10,8 @@ from jaxtyping import Array
 
 from dualiq.duality.divergences import Elementwise
 
+TEMPERATURES, BISECTIONS = (1e-3, 1e3), 12
+
 
 def dual_objective(
     flow: Array, residual: Array, conjugate: Elementwise, temperature: float
@@ -34,8 +36,40 @@ def mixture_visitation(ratio: Array, *, beta: float, unranked: Array) -> Array:
 
 
 def normalised_kl_objective(
-    flow: Array, residual: Array, valid: Array, temperature: float | Array
+    flow: Array, residual: Array, valid: Array, temperature: float | Array, idle: Array | int = 0
 ) -> Array:
-    """flow + α log E exp(e/α): the KL dual for a d that must sum to 1. It is one number."""
-    scaled = jnp.where(valid, residual / temperature, -1e9)
-    return flow + temperature * (jax.nn.logsumexp(scaled) - jnp.log(jnp.maximum(valid.sum(), 1)))
+    """flow + α log E exp(e/α): the KL dual for a d that must sum to 1. It is one number.
+
+    `idle` more rows lie in an absorbing state, where e is 0.
+    """
+    scaled = jnp.append(jnp.where(valid, residual / temperature, -1e9), _log(idle))
+    return flow + temperature * (
+        jax.nn.logsumexp(scaled) - _log(jnp.maximum(valid.sum() + idle, 1))
+    )
+
+
+def absorbed_rows(terminals: Array, discount: float) -> Array:
+    """The discounted time after these rows' terminations. Without it, no d could sum to 1."""
+    return terminals.sum() * discount / (1 - discount)
+
+
+def absorbing_mean(values: Array, valid: Array, idle: Array) -> Array:
+    """The mean over the valid rows and `idle` absorbed ones, where the value is 0."""
+    return jnp.where(valid, values, 0).sum() / jnp.maximum(valid.sum() + idle, 1)
+
+
+def bounded_kl_temperature(residual: Array, valid: Array, bound: float) -> Array:
+    """The α that minimises αε + α log E exp(e/α), at which weights exp(e/α) have a KL of ε."""
+    values, log_prior = jax.lax.stop_gradient(residual), _log(valid / jnp.maximum(valid.sum(), 1))
+
+    def halve(_: Array, ends: Array) -> Array:
+        middle = ends.mean()
+        log_weights = jax.nn.log_softmax(log_prior + values / jnp.exp(middle))
+        sharp = (jnp.exp(log_weights) * (log_weights - log_prior)).sum() > bound
+        return ends.at[jnp.where(sharp, 0, 1)].set(middle)
+
+    return jnp.exp(jax.lax.fori_loop(0, BISECTIONS, halve, jnp.log(jnp.array(TEMPERATURES))).mean())
+
+
+def _log(count: Array | int) -> Array:
+    return jnp.where(count > 0, jnp.log(count), -1e9)

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from dualiq.data.dataset import Dataset
+from dualiq.data.levels import Levels
 from dualiq.data.loading import load
 from dualiq.data.readers.roles import NO_OBSERVATIONS, plain
-from dualiq.data.spaces import Continuous, Layout
+from dualiq.data.spaces import Continuous, Discrete, Layout
 from dualiq.errors import DualiqError
 from dualiq.policy.models import Model
 
@@ -71,6 +72,24 @@ def fitted_to(dataset: Dataset, model: Model) -> Dataset:
         action_space=space,
         action_names=model.action_names,
     )
+
+
+def require_fit(policy: Model, levels: Levels) -> None:
+    """Refuse a policy that would misread these levels' rows, or they its actions."""
+    ours, theirs = policy.layout, levels.layout
+    keyed = ours.has_keys and theirs.has_keys
+    if ours.width != theirs.width or (keyed and [*ours.shapes.items()] != [*theirs.shapes.items()]):
+        raise DualiqError(
+            f"the given policy observes {_described(ours)}, and the data has {_described(theirs)}."
+        )
+    own, space = policy.action_space, levels.action_space
+    if isinstance(own, Continuous):
+        names = {policy.action_names, levels.action_names} - {()}
+        fits = isinstance(space, Continuous) and space.width == own.width and len(names) < 2
+    else:
+        fits = isinstance(space, Discrete) and {*own.values} <= {*space.values}
+    if not fits:
+        raise DualiqError("the given policy's actions are not those of the data, in their order.")
 
 
 def _matched(wanted: list[str], present: list[str], dataset: Dataset) -> list[str]:

@@ -25,6 +25,7 @@ from dualiq.errors import DualiqError
 from dualiq.networks.mlp import MLP
 from dualiq.networks.shapes import Shapes
 from dualiq.policy.models import Memory
+from dualiq.policy.search import Search
 
 Metrics = dict[str, Array]
 Results = Mapping[str, Any]  # what each finished stage left, by the stage's name
@@ -91,13 +92,16 @@ class Draw:
     best level, then half from the rest. `weighted` follows the stage's `log_weights`, and
     `weighted-equal` does so within each level. The others sample uniformly from all the data, the
     best level, or all but the best. With a `window`, each draw is that many consecutive steps, on
-    a second axis. With `initial`, each is an episode's first step.
+    a second axis. With `initial`, each is an episode's first step. With `goals`, each comes with
+    a later observation of its episode. `recent` keeps to that many of the newest rows.
     """
 
     size: int
     source: Source = "equal"
     window: int | None = None
     initial: bool = False
+    goals: bool = False
+    recent: int | None = None
 
 
 class Batch(NamedTuple):
@@ -115,6 +119,10 @@ class Batch(NamedTuple):
     times: Any = None  # steps since the episode's start
     returns_to_go: Any = None  # the rewards from this step to the episode's end
     episode_returns: Any = None
+    goals: Any = None
+    reached: Any = None  # true where the goal is the next observation
+    proposed: Any = None  # the given policy's actions, if there is one
+    next_proposed: Any = None
 
 
 class Step(NamedTuple):
@@ -141,6 +149,8 @@ class Stage:
     result: Callable[[Any], Any]  # the part of the state that outlives the stage
     steps: int | None = None  # None marks the main stage, whose length the user sets
     log_weights: Callable[[Batch, Results], Array] | None = None  # per row, for `weighted` draws
+    # Makes the data grow. From the stage's result so far: how to act, in NumPy and scaled units.
+    explore: Callable[[Any, np.random.Generator], Callable[[np.ndarray], Any]] | None = None
 
 
 @dataclass(frozen=True)
@@ -152,23 +162,45 @@ class Needs:
     actions: bool = True
     expert_actions: bool = True  # false if the best level needs only observations
     accepts_discrete: bool = True
+    accepts_continuous: bool = True
+    goals: bool = False  # observations with the keys `achieved_goal` and `desired_goal`
+    environment: bool = False  # its episodes become one more level
+    policy: Literal["refused", "optional", "required"] = "refused"  # a given one
+
+    def check_count(self, method: str, count: int) -> None:
+        if count < self.levels:
+            wanted = f"at least {self.levels} levels of data, best first" * (self.levels > 1)
+            raise DualiqError(f"{method} needs {wanted or 'data'}, and got {count or 'none'}.")
 
     def check(self, method: str, levels: Levels) -> None:
-        if len(levels) < self.levels:
+        self.check_count(method, len(levels))
+        if self.policy == ("refused" if levels.guide else "required"):
+            raise DualiqError(f"{method} {'takes no' if levels.guide else 'needs a'} given policy.")
+        if self.goals and not levels.layout.goal_columns:
             raise DualiqError(
-                f"{method} needs at least {self.levels} levels of data, best first, "
-                f"and got {len(levels)}."
+                f"{method} needs observations with the keys achieved_goal and desired_goal, of one "
+                "shape, as Gymnasium's goal environments give them."
             )
         for number, dataset in enumerate(levels):
             acts = self.actions and (number > 0 or self.expert_actions)
             for field, needed in (("actions", acts), ("rewards", self.rewards)):
                 if needed and getattr(dataset, field) is None:
                     raise DualiqError(f"{method} needs {field}, and {dataset.name} has none.")
-        if isinstance(levels.action_space, Discrete) and not self.accepts_discrete:
-            raise DualiqError(f"{method} does not support discrete actions.")
+        discrete = isinstance(levels.action_space, Discrete)
+        if not (self.accepts_discrete if discrete else self.accepts_continuous):
+            kind = "discrete" if discrete else "continuous"
+            raise DualiqError(f"{method} does not support {kind} actions.")
 
 
-def _no_rewards(_: Results) -> dict[str, MLP]:
+class Form(NamedTuple):
+    """A method's place in the Dual RL framework."""
+
+    dual: Literal["Q", "V", "Q and V"]
+    gradient: Literal["semi", "full", "mixed", "either"]
+    objective: str
+
+
+def _nothing(_: Results) -> dict[str, MLP]:
     return {}
 
 
@@ -181,15 +213,18 @@ class Method:
     stages: Callable[[Any, Shapes], list[Stage]]
     # A chain of networks, each reading the observation and the one before; None for no policy.
     policy: Callable[[Results], Sequence[MLP]] | None
-    rewards: Callable[[Results], Mapping[str, MLP]] = _no_rewards  # `recovered`, `reference`
+    rewards: Callable[[Results], Mapping[str, MLP]] = _nothing  # by kind; see `policy.models.KINDS`
     steps: int = 16_000  # the default length of the main stage
     memory: Callable[[Any], Memory] | None = None  # from the settings, if `policy` is a transformer
+    search: Callable[[Any], Search] | None = None  # from the settings, if `policy` scores actions
+    form: Form | None = None
 
     def description(self) -> dict[str, Any]:
         return {
             "name": self.name,
             "summary": self.summary,
             "needs": asdict(self.needs),
+            "form": self.form and self.form._asdict(),
             "steps": self.steps,
             "settings": self.settings().model_dump(mode="json"),
         }

@@ -4,7 +4,7 @@ from jaxtyping import Array
 from pydantic import PositiveFloat
 
 from dualiq.duality.inverse_q import squared_regulariser
-from dualiq.methods.contract import AUTO, AutoFloat, Batch, Draw, Method, Needs, Stage, Step
+from dualiq.methods.contract import AUTO, AutoFloat, Batch, Draw, Form, Method, Needs, Stage, Step
 from dualiq.methods.soft_q import PureSoftQSettings, Values, soft_policy, soft_q_stage
 from dualiq.methods.values import RewardScaleSettings
 from dualiq.networks.shapes import Shapes
@@ -31,4 +31,5 @@ CQL = Method(
     needs=Needs(rewards=True),
     stages=stages,
     policy=soft_policy,
+    form=Form("Q", "semi", "regularised RL"),
 )

@@ -22,12 +22,13 @@ class Adam:
     weight_decay: float = 0.0  # decoupled, as in AdamW
     l2: float = 0.0  # added to the gradient
     cosine: bool = False  # whether the rate falls to zero over the stage
+    momentum: float = 0.9
 
     def at(self, progress: Array | float) -> optax.GradientTransformation:
         fall = (1 + jnp.cos(jnp.pi * progress)) / 2 if self.cosine else 1.0
         return optax.chain(
             optax.add_decayed_weights(self.l2),
-            optax.adamw(self.rate * fall, weight_decay=self.weight_decay),
+            optax.adamw(self.rate * fall, self.momentum, weight_decay=self.weight_decay),
         )
 
     def initial_moments(self, network: Any) -> Any:

@@ -1,11 +1,12 @@
-"""KL dual-V on a discriminator's reward: DemoDICE (Kim et al.), SMODICE (Ma et al.)."""
+"""KL dual-V on a learned reward: DemoDICE and LobsDICE (Kim et al.), SMODICE (Ma et al.)."""
 
+from dataclasses import replace
 from functools import partial
 
 from pydantic import NonNegativeFloat
 
 from dualiq.methods.cloning import trained_actor
-from dualiq.methods.contract import Method, Needs, Source, Stage
+from dualiq.methods.contract import Form, Method, Needs, Source, Stage
 from dualiq.methods.discriminator import Discriminator, DiscriminatorSettings, Reads
 from dualiq.methods.dual_v import DualVStageSettings, dual_v_stage, normalised_kl
 from dualiq.networks.shapes import Shapes
@@ -18,7 +19,7 @@ class DICESettings(DualVStageSettings, DiscriminatorSettings):
 def stages(reads: Reads, source: Source, settings: DICESettings, shapes: Shapes) -> list[Stage]:
     discriminator = Discriminator(settings, reads, source)
     return [
-        discriminator.stage(shapes),
+        discriminator.stage(shapes, settings.discriminator_steps),
         dual_v_stage(
             settings,
             shapes,
@@ -37,6 +38,7 @@ DEMODICE = Method(
     needs=Needs(levels=2),
     stages=partial(stages, "state-action", "pooled"),
     policy=trained_actor,
+    form=Form("V", "full", "match the expert, near the data"),
 )
 SMODICE = Method(
     name="smodice",
@@ -45,4 +47,12 @@ SMODICE = Method(
     needs=Needs(levels=2, expert_actions=False),
     stages=partial(stages, "state", "rest"),
     policy=trained_actor,
+    form=Form("V", "full", "match the expert"),
+)
+LOBSDICE = replace(
+    SMODICE,
+    name="lobsdice",
+    summary="Matching the expert's pairs of consecutive states.",
+    stages=partial(stages, "transition", "rest"),
+    form=Form("V", "full", "match the expert, near the data"),
 )

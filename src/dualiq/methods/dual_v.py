@@ -55,12 +55,13 @@ def dual_v_stage(
     restarts: bool,
     full_gradient: bool = True,
     initial_value: float = 0.0,
+    hindsight: Callable[[Batch], Batch] | None = None,
 ) -> Stage:
     """With `restarts`, a termination leads to an initial state. Imitation needs that: as a dead
     end, it would get no weight even as a success. Otherwise a terminal state is worth 0.
 
     The semi-gradient takes its flow term on the data: on initial states alone, nothing would hold
-    the other values down.
+    the other values down. `hindsight` rewrites each batch for the goals that come with it.
     """
 
     def networks(rng: np.random.Generator, _: Results) -> Networks:
@@ -74,6 +75,7 @@ def dual_v_stage(
             return initial_value + nets["v"](observations)[:, 0]
 
         batch, initial = batches
+        batch = hindsight(batch) if hindsight else batch
         start, here = value(initial.observations).mean(), value(batch.observations)
         following = discounted_next_value(
             value(batch.next_observations),
@@ -81,7 +83,9 @@ def dual_v_stage(
             terminal_value=start if restarts else 0.0,
             discount=settings.discount,
         )
-        flow = (1 - settings.discount) * start
+        # What ends at a terminal state has to flow in too, or every ratio would be far below 1.
+        lost = 0.0 if restarts else masked_mean(batch.terminals, batch.has_backup)
+        flow = (1 - settings.discount * (1 - lost)) * start
         if not full_gradient:
             following = jax.lax.stop_gradient(following)
             flow = here - following
@@ -98,7 +102,7 @@ def dual_v_stage(
     size = settings.batch_size
     return descent(
         "policy",
-        draw=(Draw(size, source), Draw(size, source, initial=True)),
+        draw=(Draw(size, source, goals=bool(hindsight)), Draw(size, source, initial=True)),
         networks=networks,
         loss=loss,
         optimisers={"v": Adam(settings.critic_rate), "actor": actor_optimiser(settings)},

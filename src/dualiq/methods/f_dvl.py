@@ -11,7 +11,7 @@ from pydantic import PositiveFloat, model_validator
 from dualiq.duality.divergences import find_divergence
 from dualiq.duality.in_sample import dual_value_loss, expectile_loss, gumbel_loss
 from dualiq.methods.cloning import trained_actor
-from dualiq.methods.contract import Method, Needs, OpenShare, Share, Stage
+from dualiq.methods.contract import Form, Method, Needs, OpenShare, Share, Stage
 from dualiq.methods.in_sample import InSampleSettings, InSampleValues, in_sample_stage
 from dualiq.methods.values import RewardScaleSettings
 from dualiq.networks.shapes import Shapes
@@ -71,6 +71,7 @@ F_DVL = Method(
     needs=Needs(rewards=True),
     stages=stages,
     policy=trained_actor,
+    form=Form("V", "semi", "regularised RL"),
 )
 XQL = replace(
     F_DVL, name="xql", summary="Extreme Q-learning: f-dvl under reverse KL.", settings=XQLSettings

@@ -1,6 +1,7 @@
 """Dual-Q and dual-V themselves, with the divergence, the reward and the gradient left open."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, ClassVar, Literal, Self
 
 from jaxtyping import Array
@@ -9,11 +10,22 @@ from pydantic import NonNegativeFloat, PositiveFloat
 from dualiq.data.levels import Levels
 from dualiq.duality.dual import dual_objective
 from dualiq.methods.cloning import trained_actor
-from dualiq.methods.contract import AUTO, AutoFloat, Batch, Draw, Method, Needs, Source, Stage, Step
+from dualiq.methods.contract import (
+    AUTO,
+    AutoFloat,
+    Batch,
+    Draw,
+    Form,
+    Method,
+    Needs,
+    Source,
+    Stage,
+    Step,
+)
 from dualiq.methods.discriminator import Discriminator, DiscriminatorSettings
 from dualiq.methods.dual_v import DualVStageSettings, dual_v_stage, pointwise
 from dualiq.methods.soft_q import PureSoftQSettings, Values, soft_policy, soft_q_stage
-from dualiq.methods.values import DivergenceSettings, RewardScaleSettings
+from dualiq.methods.values import DivergenceName, DivergenceSettings, RewardScaleSettings
 from dualiq.networks.shapes import Shapes
 
 Reward = Callable[[Batch, Step], Array | float]
@@ -58,6 +70,14 @@ class DualVSettings(DualVStageSettings, GenericSettings):
         return super().resolved(levels)
 
 
+class OptiDICESettings(DualVSettings):
+    """OptiDICE (Lee et al.) is one point among dual-V's choices."""
+
+    reward: Literal["data"] = "data"
+    gradient: Literal["full"] = "full"
+    divergence: DivergenceName = "soft-chi-squared"
+
+
 def _reward(settings: GenericSettings, shapes: Shapes) -> tuple[list[Stage], Reward]:
     """The stages that a reward needs first, and the reward."""
     match settings.reward:
@@ -67,7 +87,9 @@ def _reward(settings: GenericSettings, shapes: Shapes) -> tuple[list[Stage], Rew
             return [], lambda batch, _: settings.reward_scale * batch.rewards
         case reads:
             discriminator = Discriminator(settings, reads, "pooled")
-            return [discriminator.stage(shapes)], discriminator.log_ratio
+            return [
+                discriminator.stage(shapes, settings.discriminator_steps)
+            ], discriminator.log_ratio
 
 
 def q_stages(settings: DualQSettings, shapes: Shapes) -> list[Stage]:
@@ -106,6 +128,7 @@ DUAL_Q = Method(
     needs=Needs(),
     stages=q_stages,
     policy=soft_policy,
+    form=Form("Q", "either", "any"),
 )
 DUAL_V = Method(
     name="dual-v",
@@ -114,4 +137,13 @@ DUAL_V = Method(
     needs=Needs(),
     stages=v_stages,
     policy=trained_actor,
+    form=Form("V", "either", "any"),
+)
+OPTIDICE = replace(
+    DUAL_V,
+    name="optidice",
+    summary="Cloning weighted by the best visitation ratio for the logged rewards.",
+    settings=OptiDICESettings,
+    needs=Needs(rewards=True),
+    form=Form("V", "full", "regularised RL"),
 )

@@ -7,7 +7,7 @@ from jaxtyping import Array
 from pydantic import PositiveFloat
 
 from dualiq.duality.inverse_q import chi_squared_gain
-from dualiq.methods.contract import Batch, Draw, Method, Needs, Stage, Step
+from dualiq.methods.contract import Batch, Draw, Form, Method, Needs, Stage, Step
 from dualiq.methods.recovery import RecoverySettings, recovered_reward, recovery_stage
 from dualiq.methods.soft_q import (
     PureSoftQSettings,
@@ -45,4 +45,5 @@ IQ_LEARN = Method(
     stages=stages,
     policy=soft_policy,
     rewards=recovered_reward,
+    form=Form("Q", "semi", "match the expert"),
 )

@@ -17,6 +17,7 @@ from dualiq.methods.contract import (
     Batch,
     Draw,
     Dropout,
+    Form,
     Method,
     Needs,
     OpenShare,
@@ -136,4 +137,5 @@ RANKED_DVL = Method(
     policy=gated_actor,
     rewards=reference_reward,
     steps=FEWEST_STEPS,
+    form=Form("V", "semi", "regularised RL, on ranks"),
 )

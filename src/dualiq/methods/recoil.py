@@ -20,6 +20,7 @@ from dualiq.methods.contract import (
     AutoPositive,
     Batch,
     Draw,
+    Form,
     Method,
     Needs,
     OpenShare,
@@ -104,4 +105,5 @@ RECOIL = Method(
     policy=trained_actor,
     rewards=recovered_reward,
     steps=24_000,
+    form=Form("V", "semi", "match mixtures with the expert"),
 )

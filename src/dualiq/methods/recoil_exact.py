@@ -12,7 +12,7 @@ from dualiq.data.levels import Levels
 from dualiq.duality.bellman import masked_mean
 from dualiq.duality.dual import mixture_objective, mixture_visitation
 from dualiq.methods.cloning import trained_actor
-from dualiq.methods.contract import Batch, Draw, Method, Needs, OpenShare, Stage, Step
+from dualiq.methods.contract import Batch, Draw, Form, Method, Needs, OpenShare, Stage, Step
 from dualiq.methods.dual_v import DualVStageSettings, dual_v_stage
 from dualiq.methods.recovery import RecoverySettings, recovered_reward, recovery_stage
 from dualiq.methods.soft_q import (
@@ -95,6 +95,7 @@ RECOIL_Q = Method(
     stages=q_stages,
     policy=soft_policy,
     rewards=recovered_reward,
+    form=Form("Q", "full", "match mixtures with the expert"),
 )
 RECOIL_V = Method(
     name="recoil-v",
@@ -103,4 +104,5 @@ RECOIL_V = Method(
     needs=Needs(levels=2),
     stages=v_stages,
     policy=trained_actor,
+    form=Form("V", "full", "match mixtures with the expert"),
 )

@@ -4,28 +4,40 @@ from importlib.metadata import entry_points
 
 from dualiq.data.levels import Levels
 from dualiq.errors import unknown
+from dualiq.methods.adversarial import OPIRL, OPOLO
+from dualiq.methods.algae import ALGAEDICE
+from dualiq.methods.atac import ATAC
 from dualiq.methods.bc import BC, W_BC
 from dualiq.methods.contract import Method
 from dualiq.methods.cql import CQL
 from dualiq.methods.decision_transformer import DECISION_TRANSFORMER
-from dualiq.methods.dice import DEMODICE, SMODICE
+from dualiq.methods.dice import DEMODICE, LOBSDICE, SMODICE
 from dualiq.methods.dwbc import DWBC
 from dualiq.methods.f_dvl import F_DVL, IQL, XQL
-from dualiq.methods.generic import DUAL_Q, DUAL_V
+from dualiq.methods.gendice import GENDICE
+from dualiq.methods.generic import DUAL_Q, DUAL_V, OPTIDICE
+from dualiq.methods.gofar import GOFAR
+from dualiq.methods.ibc import IBC
 from dualiq.methods.iq_learn import IQ_LEARN
+from dualiq.methods.logistic import LOGISTIC_Q, P2IL
 from dualiq.methods.ranked_dvl import RANKED_DVL
 from dualiq.methods.recoil import RECOIL
 from dualiq.methods.recoil_exact import RECOIL_Q, RECOIL_V
+from dualiq.methods.reps import REPS
+from dualiq.methods.sac import SAC
 from dualiq.methods.sqil import SQIL
 from dualiq.methods.subiq import A_IQ, SQRF, SUBIQ
 from dualiq.methods.td3_bc import ORIL, RCE, TD3_BC
 from dualiq.methods.top_bc import TOP_BC
 from dualiq.methods.trail import TRAIL
+from dualiq.methods.vip import VIP
 
 BUILT_IN = (
-    *(RANKED_DVL, SUBIQ, SQRF, A_IQ, BC, W_BC, IQ_LEARN, SQIL, DEMODICE, DWBC, TRAIL),
-    *(RECOIL, RECOIL_Q, RECOIL_V, SMODICE, ORIL, RCE),
-    *(F_DVL, XQL, IQL, CQL, TD3_BC, TOP_BC, DECISION_TRANSFORMER, DUAL_Q, DUAL_V),
+    *(RANKED_DVL, SUBIQ, SQRF, A_IQ, BC, W_BC, IBC, IQ_LEARN, SQIL, DEMODICE, DWBC, TRAIL),
+    *(RECOIL, RECOIL_Q, RECOIL_V, SMODICE, LOBSDICE, ORIL, RCE),
+    *(F_DVL, XQL, IQL, REPS, OPTIDICE, CQL, ATAC, ALGAEDICE, TD3_BC, TOP_BC, DECISION_TRANSFORMER),
+    *(DUAL_Q, DUAL_V, GOFAR, VIP, GENDICE),
+    *(SAC, LOGISTIC_Q, OPOLO, OPIRL, P2IL),
 )
 
 

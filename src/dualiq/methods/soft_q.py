@@ -3,8 +3,9 @@
 Discrete actions need no actor and no sampling: V is an exact sum, and the policy is Q's softmax.
 """
 
-from collections.abc import Callable
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
 
 import equinox as eqx
 import jax
@@ -86,6 +87,17 @@ class Values(NamedTuple):
 Objective = Callable[[Values, Batch, Step], Array]
 
 
+@dataclass(frozen=True)
+class Partner:
+    """More networks, which learn beside the critics on a second batch."""
+
+    draw: Draw
+    networks: Callable[[np.random.Generator], Networks]
+    optimisers: Mapping[str, Adam]
+    loss: Callable[[Networks, Batch, Batch, Step], Metrics]  # its terms, from both batches
+    reward: Callable[[Networks, Batch], Array] | None = None  # in place of the data's
+
+
 def soft_q_stage(
     settings: SoftQSettings,
     shapes: Shapes,
@@ -94,40 +106,64 @@ def soft_q_stage(
     draw: Draw,
     terminal_value: float = 0.0,
     positive: bool = False,
+    partner: Partner | None = None,
+    entropy: float | None = None,
+    after: str | None = None,
 ) -> Stage:
-    """`objective` gives the critics' loss per sample. `positive` keeps Q above zero."""
+    """`objective` gives the critics' loss per sample. `positive` keeps Q above zero.
 
-    def networks(rng: np.random.Generator, _: Results) -> Networks:
-        critics = Critics(rng, shapes, settings.critic_hidden, positive=positive)
-        if shapes.discrete:
-            return {"q": critics}
-        # Means and spreads alternate, so that padding adds columns only at the end.
-        hidden, outputs = settings.actor_hidden, 2 * shapes.actions
-        actor = MLP(rng, [shapes.observations], hidden, outputs, settings.activation)
-        return {"q": critics, "actor": actor}
+    With an `entropy` per column, an actor's temperature is learned to keep it. `after` names an
+    earlier stage whose networks this one takes over.
+    """
 
-    def loss(nets: Networks, targets: Networks, batch: Batch, step: Step) -> tuple[Array, Metrics]:
-        values = soft_values(nets, targets["q"], batch, step, settings, terminal_value)
-        metrics = {"q_loss": masked_mean(objective(values, batch, step), batch.has_backup).mean()}
-        total = metrics["q_loss"]
+    def networks(rng: np.random.Generator, earlier: Results) -> Networks:
+        if after:
+            return earlier[after]
+        nets: Networks = {"q": Critics(rng, shapes, settings.critic_hidden, positive=positive)}
+        if not shapes.discrete:
+            # Means and spreads alternate, so that padding adds columns only at the end.
+            hidden, outputs = settings.actor_hidden, 2 * shapes.actions
+            nets["actor"] = MLP(rng, [shapes.observations], hidden, outputs, settings.activation)
+            if entropy is not None:
+                nets["log_temperature"] = np.array(np.log(settings.temperature), np.float32)
+        return nets | (partner.networks(rng) if partner else {})
+
+    def loss(nets: Networks, targets: Networks, drawn: Any, step: Step) -> tuple[Array, Metrics]:
+        batch, own, total, metrics = drawn, settings, jnp.zeros(()), {}
+        if partner:
+            batch, second = drawn
+            metrics = partner.loss(nets, batch, second, step)
+            total = sum(metrics.values(), total)
+            if partner.reward:
+                batch = batch._replace(rewards=stop_gradient(partner.reward(nets, batch)))
+        if "log_temperature" in nets:
+            metrics["temperature"] = jnp.exp(stop_gradient(nets["log_temperature"]))
+            own = settings.model_copy(update={"temperature": metrics["temperature"]})
+        values = soft_values(nets, targets["q"], batch, step, own, terminal_value)
+        metrics["q_loss"] = masked_mean(objective(values, batch, step), batch.has_backup).mean()
+        total += metrics["q_loss"]
         if not is_off(settings.conservatism):
             metrics["conservative"] = _conservative(
-                nets, values.q - settings.initial_value, batch, step, settings
+                nets, values.q - settings.initial_value, batch, step, own
             )
             total += settings.conservatism * metrics["conservative"]
         if not shapes.discrete:
-            metrics["actor_loss"] = _actor_loss(nets, batch, step, settings, shapes)
+            metrics["actor_loss"], actual = _actor_loss(nets, batch, step, own, shapes)
             total += metrics["actor_loss"]
+            if entropy is not None:
+                total += nets["log_temperature"] * stop_gradient(actual - entropy)
         return total, metrics | {"q": values.q.mean()}
 
     return descent(
         "policy",
-        draw=draw,
+        draw=(draw, partner.draw) if partner else draw,
         networks=networks,
         loss=loss,
         optimisers={
             "actor": actor_optimiser(settings, l2=settings.actor_l2),
             "q": Adam(settings.critic_rate, l2=settings.critic_l2),
+            "log_temperature": Adam(settings.critic_rate),
+            **(partner.optimisers if partner else {}),
         },
         polyak={"q": settings.polyak},
     )
@@ -240,9 +276,11 @@ def _conservative(
 
 def _actor_loss(
     nets: Networks, batch: Batch, step: Step, settings: SoftQSettings, shapes: Shapes
-) -> Array:
-    observations, critics = batch.observations, stop_gradient(nets["q"])
+) -> tuple[Array, Array]:
+    """The loss, and the actor's entropy per column."""
     outputs = actor_outputs(nets["actor"], batch, step, settings)
-    values = _policy_values(critics, outputs, observations, step.stream("actor"), step, settings)
+    (actions,), (log_density,) = _draw_actions(outputs, step.stream("actor"), step, 1)
+    q = stop_gradient(nets["q"])(batch.observations, actions)
+    value = (q.min(0) - settings.temperature * log_density).mean()
     error = weighted_cloning(outputs[:, 0::2], 1.0, batch, step, settings, shapes)
-    return settings.cloning * error - values.min(0).mean()
+    return settings.cloning * error - value, -log_density.mean() / step.action_mask.sum()

@@ -22,6 +22,7 @@ from dualiq.methods.contract import (
     AutoNonNegative,
     Batch,
     Draw,
+    Form,
     Method,
     Needs,
     Results,
@@ -180,6 +181,7 @@ SUBIQ = Method(
     stages=stages,
     policy=soft_policy,
     rewards=rewards,
+    form=Form("Q", "semi", "match ranked levels"),
 )
 SQRF = replace(
     SUBIQ, name="sqrf", summary="subiq without occupancy matching.", settings=SQRFSettings

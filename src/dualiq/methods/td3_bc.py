@@ -133,7 +133,8 @@ def oril_stages(settings: ORILSettings, shapes: Shapes) -> list[Stage]:
     """The reward is the probability that a state is the expert's."""
     judge = Discriminator(settings, "state", "rest", prior=settings.eta)
     loss = _temporal_difference(lambda *at: jax.nn.sigmoid(judge.log_ratio(*at)), settings.discount)
-    return [judge.stage(shapes), deterministic_stage(settings, shapes, loss, "rest")]
+    first = judge.stage(shapes, settings.discriminator_steps)
+    return [first, deterministic_stage(settings, shapes, loss, "rest")]
 
 
 def rce_stages(settings: DeterministicSettings, shapes: Shapes) -> list[Stage]:

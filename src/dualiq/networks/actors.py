@@ -3,6 +3,8 @@
 `mask` is false on the action columns that are only padding.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
@@ -23,13 +25,17 @@ def cloning_loss(outputs: Array, actions: Array, *, mask: Array, discrete: bool)
     return (jnp.square(jnp.tanh(outputs) - actions) * mask).sum(-1)
 
 
+def log_deviation(spread: Any) -> Any:
+    """For any array library."""
+    low, high = LOG_STD_RANGE
+    return low + (high - low) * (1 + spread.__array_namespace__().tanh(spread)) / 2
+
+
 def sample_squashed(
     key: PRNGKeyArray, mean: Array, spread: Array, *, mask: Array, count: int
 ) -> tuple[Array, Array]:
     """`count` draws from a tanh-Gaussian, on a new first axis, and their log densities."""
-    low, high = LOG_STD_RANGE
-    log_std = low + (high - low) * jax.nn.sigmoid(2 * spread)
-    draws = noise(key, (count, *mean.shape))
+    log_std, draws = log_deviation(spread), noise(key, (count, *mean.shape))
     raw = mean + jnp.exp(log_std) * draws
     log_slope = 2 * (jnp.log(2.0) - raw - jax.nn.softplus(-2 * raw))
     log_density = -(draws**2 + jnp.log(2 * jnp.pi)) / 2 - log_std - log_slope

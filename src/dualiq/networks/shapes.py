@@ -13,6 +13,7 @@ class Shapes:
     actions: int  # for discrete actions, the number of choices
     discrete: bool
     levels: int
+    goal_columns: tuple[range, range] | None = None  # achieved, then desired
 
 
 def noise(

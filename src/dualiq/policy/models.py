@@ -8,9 +8,10 @@ import numpy as np
 
 from dualiq.data.familiarity import Familiarity
 from dualiq.data.scaling import Standardiser
-from dualiq.data.spaces import ActionSpace, Discrete, Layout
+from dualiq.data.spaces import ActionSpace, Continuous, Discrete, Layout
 from dualiq.errors import DualiqError
 from dualiq.policy.forward import Activation, activate, forward
+from dualiq.policy.search import Search, best_actions
 from dualiq.policy.transformer import transform
 
 Layers = list[tuple[np.ndarray, np.ndarray]]
@@ -36,6 +37,7 @@ class Model:
     action_names: tuple[str, ...] = ()
     memory: Memory | None = None
     familiarity: Familiarity | None = None
+    search: Search | None = None
 
     def _flat(self, observation: Any) -> np.ndarray:
         flat = self.layout.flatten(observation)
@@ -63,7 +65,16 @@ class Policy(Model):
 
     def act(self, flat: Any) -> Any:
         """The unchecked core, for any array library."""
-        return self.action_space.decode(self.outputs(flat))
+        if self.search is None:
+            return self.action_space.decode(self.outputs(flat))
+        assert isinstance(self.action_space, Continuous)
+        xp, (layers,) = flat.__array_namespace__(), self.networks
+        rows = xp.reshape(self.standardiser(flat), (-1, 1, self.layout.width))
+        best = best_actions(
+            partial(self._apply, layers), rows, self.action_space.width, self.search
+        )
+        batch = (-1,) if len(flat.shape) == 2 else flat.shape[:-1]  # an export's batch has any size
+        return self.action_space.rescale(xp.reshape(best, (*batch, self.action_space.width)))
 
     def novelty(self, observation: Any) -> np.ndarray:
         """How unlike the training data an observation is. 99% of that data is below 1."""
@@ -158,4 +169,26 @@ class Reference(Reward):
         return (1 + np.tanh(super().__call__(observation, action) / 2)) / 2
 
 
+class Ratio(Reward):
+    """How much more often a given policy takes a step than the data does."""
+
+    def __call__(self, observation: Any, action: Any) -> np.ndarray:
+        return np.logaddexp(0, super().__call__(observation, action))
+
+
+class Representation(Model):
+    """Maps observations to a space in which distance grows with the steps between them."""
+
+    def __call__(self, observation: Any) -> np.ndarray:
+        return self.outputs(self._flat(observation))
+
+    def distance(self, observation: Any, goal: Any) -> np.ndarray:
+        return np.linalg.norm(self(observation) - self(goal), axis=-1)
+
+    def reward(self, observation: Any, next_observation: Any, goal: Any) -> np.ndarray:
+        """The progress that a step makes towards `goal`, which is an observation too."""
+        return self.distance(observation, goal) - self.distance(next_observation, goal)
+
+
 REWARDS: dict[str, type[Reward]] = {"recovered": Reward, "reference": Reference}
+KINDS: dict[str, type[Model]] = {**REWARDS, "ratio": Ratio, "representation": Representation}

@@ -15,9 +15,19 @@ from dualiq.data.scaling import Standardiser
 from dualiq.data.spaces import Continuous, Discrete, Layout
 from dualiq.errors import DualiqError, unknown
 from dualiq.files import intact, read_json, require_format, write_atomically
-from dualiq.policy.models import REWARDS, Memory, Model, Policy, PolicyWithMemory, Reward
+from dualiq.policy.models import (
+    REWARDS,
+    Memory,
+    Model,
+    Policy,
+    PolicyWithMemory,
+    Ratio,
+    Representation,
+    Reward,
+)
+from dualiq.policy.search import Search
 
-MODEL_FORMAT = 2
+MODEL_FORMAT = 3
 POLICY_FILE, RUN_FILE, CHOICE_FILE = "policy.safetensors", "run.json", "choice.json"
 ModelT = TypeVar("ModelT", bound=Model)
 
@@ -26,8 +36,8 @@ def seed_folder(run: Path, seed: int | str) -> Path:
     return run / f"seed-{seed}"
 
 
-def reward_file(kind: str) -> str:
-    return f"{kind}-reward.safetensors"
+def model_file(kind: str) -> str:
+    return f"{kind}{'-reward' * (kind in REWARDS)}.safetensors"
 
 
 def load_policy(path: str | PathLike[str], seed: int | None = None) -> Policy:
@@ -41,7 +51,18 @@ def load_reward(
     """Load a run's `reference` reward, or the one `recovered` from its critics."""
     if kind not in REWARDS:
         raise unknown("kind of reward", kind, REWARDS)
-    return _load(REWARDS[kind], _find(Path(path), seed, reward_file(kind), f"{kind} reward"))
+    return _load(REWARDS[kind], _find(Path(path), seed, model_file(kind), f"{kind} reward"))
+
+
+def load_ratio(path: str | PathLike[str], seed: int | None = None) -> Ratio:
+    """Load the visitation ratio that `gendice` learned."""
+    return _load(Ratio, _find(Path(path), seed, model_file("ratio"), "visitation ratio"))
+
+
+def load_representation(path: str | PathLike[str], seed: int | None = None) -> Representation:
+    """Load what `vip` learned."""
+    kind = "representation"
+    return _load(Representation, _find(Path(path), seed, model_file(kind), kind))
 
 
 def chosen_seed(run: Path) -> int | None:
@@ -66,6 +87,7 @@ def save_model(model: Model, path: Path) -> None:
         "actions": asdict(model.action_space),
         "action_names": model.action_names,
         "memory": model.memory and asdict(model.memory),
+        "search": model.search and asdict(model.search),
         "radius": model.familiarity and model.familiarity.radius,
     }
     contiguous = {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
@@ -82,7 +104,7 @@ def _load(kind: type[ModelT], file: Path) -> ModelT:
                 raise DualiqError(f"{file} holds a {description['kind']}, not a {name}.")
             tensor = stored.get_tensor
             actions = {key: tuple(values) for key, values in description["actions"].items()}
-            memory, radius = description.get("memory"), description.get("radius")
+            memory, radius, search = map(description.get, ("memory", "radius", "search"))
             build: Any = PolicyWithMemory if memory else kind
             return build(
                 layout=Layout({key: tuple(shape) for key, shape in description["observations"]}),
@@ -96,6 +118,7 @@ def _load(kind: type[ModelT], file: Path) -> ModelT:
                 action_names=tuple(description["action_names"]),
                 memory=memory and Memory(**memory),
                 familiarity=radius and Familiarity(tensor("centres"), radius),
+                search=search and Search(**search),
             )
     except (SafetensorError, KeyError, TypeError, json.JSONDecodeError) as error:
         raise DualiqError(f"{file} is damaged, or is not a dualiq {name} ({error}).") from error

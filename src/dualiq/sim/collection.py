@@ -2,11 +2,11 @@
 
 import hashlib
 import io
-import shutil
 import zlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from contextlib import closing, suppress
+from functools import partial
 from importlib.metadata import PackageNotFoundError, version
 from os import PathLike
 from pathlib import Path
@@ -21,10 +21,13 @@ from dualiq.data.loading import load
 from dualiq.data.minari_writer import write_minari
 from dualiq.errors import DualiqError, unknown
 from dualiq.files import cache_folder, new_folder, write_atomically
+from dualiq.policy.models import Policy
+from dualiq.policy.storage import load_policy
 from dualiq.sim import drivers
+from dualiq.sim.demonstration import collect_from
 from dualiq.sim.environments import make_environment
 from dualiq.sim.mixtures import MIXTURES, Chunk, Mixture
-from dualiq.sim.recording import record
+from dualiq.sim.recording import record_driver
 from dualiq.sim.suites import SUITES, HalfTrained, LevelSpec, is_panda, suite_levels
 from dualiq.sim.workers import simulator_pool
 
@@ -37,24 +40,31 @@ def collect(
     out: str | PathLike[str] | None = None,
     mixture: str | None = None,
     scale: float = 1.0,
+    sizes: Sequence[int] | None = None,
+    sigmas: Sequence[float] | None = None,
+    demonstrator: Policy | str | PathLike[str] | None = None,
 ) -> list[Dataset]:
     """A suite's data sets for one task, best first. `out` gets a Minari data set for each.
 
-    `mixture` and `scale`, which multiplies the sizes, are for the suites that are not ranked.
+    `sizes` and `sigmas` are for the ranked suites. `mixture` and `scale`, which multiplies the
+    sizes, are for the others. With a `demonstrator`, a policy or a run, `task` is any Gymnasium id.
     """
-    plan = plan_suite(task, suite, mixture=mixture, scale=scale)
+    if demonstrator is None:
+        make = partial(collect_plan, plan_suite(task, suite, sizes, sigmas, mixture, scale))
+    elif suite != "noisy" or mixture or scale != 1:
+        raise DualiqError("a demonstrator goes with the suite noisy, and no mixture or scale.")
+    else:
+        policy = demonstrator if isinstance(demonstrator, Policy) else load_policy(demonstrator)
+        make = partial(collect_from, policy, task, sizes, sigmas)
     if seed < 0:
         raise DualiqError(f"the seed must not be negative, and is {seed}.")
     with simulator_pool() as pool:
         if out is None:
-            return collect_plan(plan, seed, pool)
+            return make(seed, pool)
         with new_folder(Path(out)) as scratch:
-            datasets = collect_plan(plan, seed, pool)
-            for number, dataset in enumerate(datasets):
-                if isinstance(plan, Mixture):
-                    dataset.save(scratch / dataset.name)
-                else:
-                    shutil.copytree(_cached(plan[number], seed), scratch / dataset.name)
+            datasets = make(seed, pool)
+            for dataset in datasets:
+                dataset.save(scratch / dataset.name)
         return datasets
 
 
@@ -94,8 +104,8 @@ def demonstrate(level: LevelSpec, seed: int) -> Dataset:
     rng = np.random.default_rng([seed, level.number])
     with closing(make_environment(level.task)) as env:
         if isinstance(level, HalfTrained):
-            return record(env, drivers.sampled(env, "medium", rng), level.transitions, rng)
-        return record(env, drivers.disturbed(env, level, rng), level.transitions, rng)
+            return record_driver(env, drivers.sampled(env, "medium", rng), level.transitions, rng)
+        return record_driver(env, drivers.disturbed(env, level, rng), level.transitions, rng)
 
 
 def collect_chunk(chunk: Chunk, seed: int) -> Dataset:
@@ -107,7 +117,7 @@ def collect_chunk(chunk: Chunk, seed: int) -> Dataset:
             driver = drivers.Waypoints(env, rng)
         else:
             driver = drivers.sampled(env, chunk.skill, rng)
-        return record(env, driver, chunk.transitions, rng)
+        return record_driver(env, driver, chunk.transitions, rng)
 
 
 def _filled(

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from dualiq.data.spaces import ActionSpace, Discrete, Layout
+from dualiq.data.spaces import ActionSpace, Continuous, Discrete, Layout
 from dualiq.errors import DualiqError
 
 if TYPE_CHECKING:  # imported where it is used, because training needs no simulator
@@ -56,6 +56,17 @@ def make_environment(
 
 def name_of(env: Environment) -> str:
     return env if isinstance(env, str) else env.id
+
+
+def action_space_of(env: Any) -> ActionSpace:
+    from gymnasium import spaces
+
+    space = env.action_space
+    if isinstance(space, spaces.Discrete):
+        return Discrete(tuple(range(space.start, space.start + space.n)))
+    if isinstance(space, spaces.Box) and space.is_bounded():
+        return Continuous(tuple(space.low.ravel().tolist()), tuple(space.high.ravel().tolist()))
+    raise DualiqError(f"actions must be one discrete choice or a bounded box, not {space}.")
 
 
 def for_policy(observation: Any, env: "gymnasium.Env", layout: Layout) -> Any:

@@ -1,39 +1,62 @@
 """Recording a driver's episodes as a data set."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from dualiq.data.dataset import Dataset
-from dualiq.data.spaces import by_key
-from dualiq.sim.drivers import Driver
+from dualiq.data.spaces import Discrete, by_key
+from dualiq.sim.environments import action_space_of
 from dualiq.sim.evaluation import FIRST_SEED
 
 
-def record(env: Any, driver: Driver, transitions: int, rng: np.random.Generator) -> Dataset:
-    """Whole episodes, the last one cut so that the data has its exact size."""
-    episodes = []
-    while transitions:
-        episodes.append(_episode(env, driver, int(rng.integers(FIRST_SEED)), transitions))
-        transitions -= len(episodes[-1]["actions"])
-    space = env.action_space
+def record(
+    env: Any,
+    act: Callable[[Any], Any],
+    rng: np.random.Generator,
+    at_least: int,
+    at_most: int,
+) -> Dataset:
+    """Whole episodes, but for a cut at `at_most` transitions. `act` is in the user's units."""
+    episodes, rows, space = [], 0, action_space_of(env)
+    while rows < at_least:
+        episodes.append(_episode(env, act, int(rng.integers(FIRST_SEED)), at_most - rows))
+        rows += len(episodes[-1]["actions"])
+    if isinstance(space, Discrete):
+        return replace(Dataset.from_episodes(episodes, discrete=True), action_space=space)
     return Dataset.from_episodes(episodes, action_low=space.low, action_high=space.high)
 
 
-def _episode(env: Any, driver: Driver, seed: int, limit: int) -> dict[str, Any]:
-    observations, rewards, bound = [env.reset(seed=seed)[0]], [], env.action_space.high
-    actions: list[np.ndarray] = []
-    terminated = truncated = False
-    while not (terminated or truncated or len(actions) == limit):
-        actions.append(driver(observations[-1]).astype(np.float32) * bound)
-        observation, reward, terminated, truncated, _ = env.step(actions[-1])
-        observations.append(observation)
+def record_driver(
+    env: Any, driver: Callable[[Any], np.ndarray], transitions: int, rng: np.random.Generator
+) -> Dataset:
+    """Exactly `transitions` steps of a driver that acts in ±1."""
+    space = action_space_of(env)
+
+    def act(observation: Any) -> np.ndarray:
+        return space.rescale(driver(observation).astype(np.float32))
+
+    return record(env, act, rng, transitions, transitions)
+
+
+def _episode(env: Any, act: Callable[[Any], Any], seed: int, limit: int) -> dict[str, Any]:
+    def copied(observation: Any) -> dict[str, np.ndarray]:
+        """An environment may write each observation into the same array."""
+        return {key: np.array(part, np.float32) for key, part in by_key(observation).items()}
+
+    observation, actions = env.reset(seed=seed)[0], []
+    rewards: list[float] = []
+    steps, terminated, truncated = [copied(observation)], False, False
+    while not (terminated or truncated or len(rewards) == limit):
+        actions.append(act(observation))
+        shaped = np.reshape(actions[-1], env.action_space.shape)[()]
+        observation, reward, terminated, truncated, _ = env.step(shaped)
+        steps.append(copied(observation))
         rewards.append(reward)
-    steps = [by_key(observation) for observation in observations]
     return {
-        "observations": {
-            key: np.array([step[key] for step in steps], np.float32) for key in sorted(steps[0])
-        },
+        "observations": {key: np.array([step[key] for step in steps]) for key in sorted(steps[0])},
         "actions": np.array(actions),
         "rewards": np.array(rewards),
         "terminated": bool(terminated),

@@ -76,6 +76,8 @@ def suite_levels(
     sigmas = sigmas or [level["sigma"] for level in tasks()[task][suite]]
     if len(sizes) != len(sigmas) + 1:
         raise DualiqError(f"{len(sigmas) + 1} levels need as many sizes, not {len(sizes)}.")
+    if min(sizes) < 0 or not all(0 <= sigma < float("inf") for sigma in sigmas):
+        raise DualiqError("sizes and sigmas must be finite, and not negative.")
     if not any(sizes):
         raise DualiqError("at least one level must have a size.")
     return [

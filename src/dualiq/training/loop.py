@@ -4,6 +4,7 @@ import math
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import ExitStack, closing, nullcontext
 from typing import Any
 
 import jax
@@ -16,6 +17,7 @@ from dualiq.training.metrics import append_metrics, read_metrics, restart_metric
 from dualiq.training.outputs import write_failed, write_finished, write_snapshot
 from dualiq.training.population import Population
 from dualiq.training.program import advance
+from dualiq.training.replay import Replay, replay_saved
 from dualiq.training.weighting import weighted_pools
 
 MIN_UPDATES_PER_CALL, MAX_UPDATES_PER_CALL = 10, 100
@@ -78,17 +80,24 @@ class _Training:
             else:
                 start = resumed.step if index == resumed.stage else 0
                 states = _restored(checkpoints, "state", states) if start else states
-                if (trained := self._train_stage(index, states, start)) is None:
-                    return
+                with ExitStack() as stack:
+                    grows = stage.explore and closing(Replay(self.members[0], start))
+                    replay = stack.enter_context(grows) if grows else None
+                    if (trained := self._train_stage(index, states, start, replay)) is None:
+                        return
                 outcomes = [stage.result(state) for state in trained]
             for results, outcome in zip(self.results, outcomes, strict=True):
                 results[stage.name] = outcome
 
         for n in self.alive:
-            write_finished(self.members[n], self.results[n], time.monotonic() - self.began)
-            self.observer.saved_policy(self.members[n])
+            member = self.members[n]
+            with replay_saved(member) if member.recipe.world else nullcontext():
+                write_finished(member, self.results[n], time.monotonic() - self.began)
+            self.observer.saved_policy(member)
 
-    def _train_stage(self, index: int, states: list[Any], start: int) -> list[Any] | None:
+    def _train_stage(
+        self, index: int, states: list[Any], start: int, replay: Replay | None
+    ) -> list[Any] | None:
         """The final states, or None if training was stopped or every member failed."""
         stage, population, first = self.stages[index], self.population, self.members[0]
         total = stage.steps or first.recipe.steps
@@ -96,17 +105,25 @@ class _Training:
         log_every = updates * math.ceil(max(total / LOGGED_ROWS, MAX_UPDATES_PER_CALL) / updates)
         snapshots = snapshot_steps(total, first.snapshots if stage.steps is None else 0)
         state, earlier = population.stack(states), population.stack(self.results)
-        traits, previous = population.traits, None
+        traits, table, previous = population.traits, population.table, None
         if stage.log_weights and start < total:
             traits = traits._replace(pool=weighted_pools(population, index, earlier))
+
+        def explore(rng: np.random.Generator) -> Any:
+            assert stage.explore is not None
+            return stage.explore(population.unstack(stage.result(state))[0], rng)
+
         for begin in range(start, total, updates):
             step = min(begin + updates, total)
+            if replay:
+                table, bounds = replay.grown(begin, step, explore)
+                traits = traits._replace(bounds=bounds)
             state, metrics = advance(
                 population.program(index, step - begin),
                 state,
                 earlier,
                 traits,
-                population.table,
+                table,
                 np.int32(begin),
                 np.int32(total),
             )
@@ -117,7 +134,8 @@ class _Training:
                 for n in self.alive:
                     self.observer.advanced(self.members[n], step)
             if step % log_every == 0 or step == total:
-                self._log(Position(index, step), total, metrics)
+                played = {"episode_return": replay.last_return} if replay else {}
+                self._log(Position(index, step), total, metrics | played)
             stopping = self.stop.is_set()
             due = stopping or step == total or time.monotonic() > self.saved_at + CHECKPOINT_SECONDS
             if due or step in snapshots:

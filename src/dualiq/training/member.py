@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from dualiq.data.validation import validate
 from dualiq.errors import DualiqError
 from dualiq.methods.contract import PLENTY, Method, Results, Settings, Stage
 from dualiq.networks.shapes import Shapes
+
+if TYPE_CHECKING:
+    from dualiq.sim.world import World
 
 MAX_STEPS = 2**31 - 1
 MAX_SEEDS = 4_096
@@ -40,6 +43,7 @@ class Recipe:
     levels: Levels
     steps: int
     notes: tuple[str, ...] = ()  # what was decided from the data
+    world: "World | None" = None  # where an online method acts
 
     @staticmethod
     def checked(
@@ -51,6 +55,8 @@ class Recipe:
             isinstance(steps, int | np.integer) and 1 <= steps <= MAX_STEPS
         ):
             raise DualiqError(f"steps must be a whole number from 1 to {MAX_STEPS:,}, not {steps}.")
+        if method.needs.goals and (columns := levels.layout.goal_columns):
+            levels = levels.scaled_by(levels.standardiser.tied(*columns))
         suited = given.if_plentiful if sum(map(len, levels)) >= PLENTY else {}
         suited = given.if_discrete if isinstance(levels.action_space, Discrete) else suited
         unset = suited.keys() - given.model_fields_set
@@ -67,6 +73,7 @@ class Recipe:
             actions=space.width if space else 0,
             discrete=isinstance(space, Discrete),
             levels=len(self.levels),
+            goal_columns=self.levels.layout.goal_columns if self.method.needs.goals else None,
         )
 
     def stages(self) -> list[Stage]:
@@ -78,7 +85,8 @@ class Recipe:
             "method": self.method.name,
             "steps": self.steps,
             "settings": self.settings.model_dump(mode="json"),
-            "data": {f"level {n}": mark for n, mark in enumerate(self.levels.fingerprint, 1)},
+            "data": self.levels.fingerprint
+            | ({"the environment": self.world.mark} if self.world else {}),
         }
 
 

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from dualiq.data.levels import Levels
+from dualiq.data.spaces import Continuous
 from dualiq.files import write_json
 from dualiq.methods.contract import Results
 from dualiq.networks.mlp import MLP
-from dualiq.policy.models import REWARDS, Policy, PolicyWithMemory
-from dualiq.policy.storage import POLICY_FILE, ModelT, reward_file, save_model
+from dualiq.policy.models import KINDS, Policy, PolicyWithMemory
+from dualiq.policy.storage import POLICY_FILE, ModelT, model_file, save_model
 from dualiq.training.folder import STATUS_FILE
 from dualiq.training.member import Member
 
@@ -25,8 +26,8 @@ def write_finished(member: Member, results: Results, seconds: float) -> None:
     method = member.recipe.method
     for kind, network in method.rewards(results).items():
         save_model(
-            as_model(REWARDS[kind], [network], member.recipe.levels),
-            member.folder / reward_file(kind),
+            as_model(KINDS[kind], [network], member.recipe.levels),
+            member.folder / model_file(kind),
         )
     if method.policy:
         _write_policy(member, method.policy(results), Path(POLICY_FILE))
@@ -39,13 +40,12 @@ def write_failed(member: Member, reason: str) -> None:
 
 
 def as_model(kind: type[ModelT], chain: Sequence[MLP], levels: Levels, **more: Any) -> ModelT:
-    assert levels.action_space is not None
     return kind(
         layout=levels.layout,
         standardiser=levels.standardiser,
         networks=[[(np.asarray(w), np.asarray(b)) for w, b in net.layers] for net in chain],
         activation=chain[0].activation,
-        action_space=levels.action_space,
+        action_space=levels.action_space or Continuous((), ()),
         action_names=levels.action_names,
         **more,
     )
@@ -58,6 +58,7 @@ def _write_policy(member: Member, chain: Sequence[MLP], name: Path) -> None:
         chain,
         recipe.levels,
         memory=remembers(recipe.settings) if remembers else None,
+        search=recipe.method.search and recipe.method.search(recipe.settings),
         familiarity=recipe.levels.familiarity,
     )
     save_model(policy, member.folder / name)

@@ -49,7 +49,9 @@ def _program_key(member: Member) -> Hashable:
     fixed = tuple(value == 0 if isinstance(value, float) else value for _, value in recipe.settings)
     # Below 64 columns, padding costs little beside the hidden layers.
     width = math.ceil(math.log2(max(64, shapes.observations + shapes.actions)))
-    kind = (shapes.discrete, shapes.levels, width)
+    kind = (shapes.discrete, shapes.levels, shapes.goal_columns, width)
+    if recipe.world:  # its data is its own
+        return member
     return recipe.method, fixed, recipe.steps, member.snapshots, kind
 
 

@@ -11,9 +11,12 @@ from jaxtyping import Array, PRNGKeyArray
 from dualiq.data.dataset import Dataset
 from dualiq.data.levels import Levels
 from dualiq.data.limits import MAX_ROWS, blocks, require_memory
+from dualiq.data.spaces import Continuous
 from dualiq.errors import DualiqError
 from dualiq.methods.contract import Batch, Draw
 from dualiq.networks.shapes import Shapes
+
+GUIDE_WIDTH = 4_096  # a guess at the values that a given policy holds per row as it acts
 
 
 class Table(NamedTuple):
@@ -30,40 +33,65 @@ class Table(NamedTuple):
     next_rows: Any  # a row's own number where it has no next observation
     episode_ends: Any  # the last row of each row's episode; it never falls
     returns_to_go: Any
+    proposed: Any  # a given policy's action for each of `observations`, or None
 
 
 Bounds = Any  # int32[levels + 1]: the first row of each level, then the end of the last
 
 
 def build_table(data: Sequence[Levels], shapes: Shapes) -> tuple[Table, list[Bounds]]:
-    rows = sum(len(dataset) for levels in data for dataset in levels)
-    extras = sum(len(dataset.extra_rows) for levels in data for dataset in levels)
+    writer = TableWriter(data, shapes)
+    return writer.on_device(), writer.bounds
+
+
+class TableWriter:
+    """A table on the host. Its last level has room for `spare` more rows."""
+
+    def __init__(self, data: Sequence[Levels], shapes: Shapes, spare: int = 0) -> None:
+        rows = spare + sum(len(dataset) for levels in data for dataset in levels)
+        extras = spare + sum(len(dataset.extra_rows) for levels in data for dataset in levels)
+        self._table = _allocate(rows, extras, shapes, guided=data[0].guide is not None)
+        self._start, self._extra_start = 0, rows
+        self.bounds: list[Bounds] = []
+        for levels in data:
+            self.bounds.append(np.full(len(levels) + 1, self._start, np.int32))
+            for number, dataset in enumerate(levels, 1):
+                self.append(dataset, levels)
+                self.bounds[-1][number] = self._start
+
+    def append(self, dataset: Dataset, levels: Levels) -> None:
+        """The device may share this memory, so it must be idle."""
+        _fill(self._table, dataset, levels, self._start, self._extra_start)
+        self._start += len(dataset)
+        self._extra_start += len(dataset.extra_rows)
+        self.bounds[-1][-1] = self._start
+
+    def on_device(self) -> Table:
+        return jax.device_put(self._table, may_alias=True)
+
+
+def _allocate(rows: int, extras: int, shapes: Shapes, guided: bool) -> Table:
     if rows > MAX_ROWS:
         raise DualiqError(f"the data has {rows:,} transitions; the limit is {MAX_ROWS:,}.")
     capacity, observed = _capacity(rows), _capacity(rows + extras)
     action_shape = () if shapes.discrete else (shapes.actions,)
-    action_values = rows * int(np.prod(action_shape))
+    action_type = np.int32 if shapes.discrete else np.float32
+    action_values = (1 + guided) * rows * int(np.prod(action_shape))
     require_memory(
         4 * ((rows + extras) * shapes.observations + action_values + 5 * rows), "training"
     )
     table = Table(
         observations=_zeros((observed, shapes.observations), np.float32),
-        actions=_zeros((capacity, *action_shape), np.int32 if shapes.discrete else np.float32),
+        actions=_zeros((capacity, *action_shape), action_type),
         rewards=_zeros((capacity,), np.float32),
         terminals=_zeros((capacity,), np.bool_),
         next_rows=_zeros((capacity,), np.int32),
         episode_ends=_zeros((capacity,), np.int32),
         returns_to_go=_zeros((capacity,), np.float32),
+        proposed=_zeros((observed, *action_shape), action_type) if guided else None,
     )
-    table.episode_ends[rows:] = rows
-    start, extra_start, bounds = 0, rows, []
-    for levels in data:
-        bounds.append(np.cumsum([start, *map(len, levels)]).astype(np.int32))
-        for dataset in levels:
-            _fill(table, dataset, levels, start, extra_start)
-            start += len(dataset)
-            extra_start += len(dataset.extra_rows)
-    return jax.device_put(table, may_alias=True), bounds
+    table.episode_ends[:] = rows
+    return table
 
 
 def _capacity(rows: int) -> int:
@@ -82,15 +110,16 @@ def _zeros(shape: tuple[int, ...], dtype: type) -> np.ndarray:
 
 def _fill(table: Table, dataset: Dataset, levels: Levels, start: int, extra_start: int) -> None:
     width, rows = dataset.layout.width, slice(start, start + len(dataset))
+    space = levels.action_space
+    columns = (slice(space.width),) if isinstance(space, Continuous) else ()
     for first, source in ((start, dataset.observations), (extra_start, dataset.extra_observations)):
-        for block in blocks(*source.shape):
+        for block in blocks(len(source), max(width, GUIDE_WIDTH if levels.guide else 0)):
             table.observations[first:][block, :width] = levels.standardiser(source[block])
-    if dataset.actions is not None and levels.action_space is not None:
-        columns = tuple(map(slice, dataset.actions.shape[1:]))
-        for block in blocks(len(dataset), levels.action_space.width):
-            table.actions[rows][block, *columns] = levels.action_space.encode(
-                dataset.actions[block]
-            )
+            if levels.guide and space:
+                table.proposed[first:][block, *columns] = space.encode(levels.guide(source[block]))
+    if dataset.actions is not None and space:
+        for block in blocks(len(dataset), space.width):
+            table.actions[rows][block, *columns] = space.encode(dataset.actions[block])
     if dataset.rewards is not None:
         table.rewards[rows] = dataset.rewards
         _fill_returns(table.returns_to_go[rows], dataset)
@@ -128,29 +157,43 @@ def draw_rows(table: Table, bounds: Bounds, pool: Any, draw: Draw, key: PRNGKeyA
     }
     edges = bounds[np.array(cuts[draw.source]), None]
     start, stop = edges[:-1], edges[1:]
+    if draw.recent:
+        start = jnp.maximum(start, stop - draw.recent)
     rows = jax.random.randint(key, (len(start), max(1, draw.size // len(start))), start, stop)
     if draw.initial:
         # The start of the following episode: that of the row's own would favour long episodes.
         following = table.episode_ends[rows] + 1
         rows = jnp.where(following < stop, following, start)
-    return rows.reshape(-1)
+    rows = rows.reshape(-1)
+    if not draw.goals:
+        return rows
+    # Log-uniform in the steps to the goal, so that near and far ones suit any episode length.
+    share = jax.random.uniform(jax.random.fold_in(key, 1), rows.shape)
+    left = table.episode_ends[rows] - rows
+    return jnp.stack([rows, rows + jnp.minimum(((left + 2) ** share).astype(int) - 1, left)])
 
 
 def gather(table: Table, bounds: Bounds, draw: Draw, rows: Array, shapes: Shapes) -> Batch:
+    def as_read(actions: Array) -> Array:
+        return jax.nn.one_hot(actions, shapes.actions) if shapes.discrete else actions
+
+    more: dict[str, Array] = {}
+    if draw.goals:
+        rows, later = rows
+        more |= {"goals": table.observations[table.next_rows[later]], "reached": later == rows}
     in_episode = jnp.ones(rows.shape, bool)
     if draw.window:
         ends, rows = table.episode_ends[rows, None], rows[:, None] + jnp.arange(draw.window)
         in_episode, rows = rows <= ends, jnp.minimum(rows, ends)
-    actions, next_rows, terminals = (
-        table.actions[rows],
-        table.next_rows[rows],
-        table.terminals[rows],
-    )
+    next_rows, terminals = table.next_rows[rows], table.terminals[rows]
+    if table.proposed is not None:
+        more["proposed"] = as_read(table.proposed[rows])
+        more["next_proposed"] = as_read(table.proposed[next_rows])
     levels = (rows[..., None] >= bounds[1:-1]).sum(-1)
     first_rows = jnp.searchsorted(table.episode_ends, table.episode_ends[rows])
     return Batch(
         observations=table.observations[rows],
-        actions=jax.nn.one_hot(actions, shapes.actions) if shapes.discrete else actions,
+        actions=as_read(table.actions[rows]),
         next_observations=table.observations[next_rows],
         rewards=table.rewards[rows],
         terminals=terminals,
@@ -161,4 +204,5 @@ def gather(table: Table, bounds: Bounds, draw: Draw, rows: Array, shapes: Shapes
         times=rows - first_rows,
         returns_to_go=table.returns_to_go[rows],
         episode_returns=table.returns_to_go[first_rows],
+        **more,
     )
