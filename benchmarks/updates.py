@@ -6,6 +6,7 @@ python benchmarks/updates.py [METHOD...] [--seeds N] [--set KEY=VALUE]...
 import argparse
 import tempfile
 import time
+from typing import Any
 from unittest.mock import patch
 
 import numpy as np
@@ -14,6 +15,7 @@ import dualiq
 from dualiq.methods.contract import Method
 from dualiq.methods.registry import methods
 from dualiq.training import loop
+from dualiq.training.program import Program
 
 WARM_UP = 200
 
@@ -69,7 +71,7 @@ def measure(name: str, settings: dict, seeds: int = 1, steps: int = 800) -> tupl
     chosen = {field: 1 for field in fields if field.endswith("_steps")}
     chosen |= {field: value for field, value in settings.items() if field in fields}
 
-    def counted(program, *arguments):
+    def counted(program: Program, *arguments: Any) -> Any:
         if program.updates > 1 and not operations:  # a loop's body is counted once
             operations["main"] = advance.lower(program, *arguments).cost_analysis()["flops"]
         return advance(program, *arguments)

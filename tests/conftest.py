@@ -5,6 +5,9 @@ from hypothesis import settings
 
 import dualiq
 
+# Tests spend most of their time compiling tiny programs, and gain nothing from optimised ones.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+
 settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 

@@ -50,7 +50,6 @@ def test_a_goal_is_a_later_observation_of_the_same_episode():
     assert set(zip(now, goal, strict=True)) == {
         (a, b) for t in times for a in t for b in t if a < b
     }
-    assert np.array_equal(batch.reached, goal == now + 1)
 
 
 def test_gofar_heads_for_any_goal_faster_than_the_logs_did(tmp_path):

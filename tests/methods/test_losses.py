@@ -46,7 +46,7 @@ def test_weighted_cloning_of_discrete_actions():
 
 @pytest.mark.parametrize(("meaning", "cost", "worth"), [("failure", 0, -60), ("success", 0.1, 0)])
 def test_ranked_dvl(meaning, cost, worth):
-    case = Case("ranked-dvl", termination=meaning, preset="no-operators")
+    case = Case("ranked-dvl", termination=meaning, operators=False, sharpness=1)
     score = expit(mlp(case.nets["reference"], S, A))
     case.check("reference", BATCH, reference_loss=np.square(score - BATCH.ranks).mean())
     reward = 0.5 * (0.67 * score + 0.33 * BATCH.ranks - 1) - cost

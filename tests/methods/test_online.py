@@ -1,5 +1,6 @@
 """Learning in an environment, fine-tuning, and collecting from what was learned."""
 
+import gymnasium
 import numpy as np
 import pytest
 
@@ -9,7 +10,7 @@ from dualiq.methods.bc import BC
 from dualiq.methods.registry import methods
 from dualiq.training.program import advance
 from exporting import check_export
-from problems import CELLS, corridor, from_units, homing, homing_levels, homing_score, small
+from problems import CELLS, Homing, corridor, from_units, homing, homing_levels, homing_score, small
 
 EXPERT = homing_levels()[0]
 STATES_ALONE = Dataset.from_arrays(
@@ -37,6 +38,7 @@ def test_sac_learns_from_no_data_and_keeps_all_that_it_played(sac):
     moved = np.clip(replay.observations + 0.25 * from_units(replay.actions), -1, 1)
     assert replay.next_observations == pytest.approx(moved, abs=1e-5)
     assert replay.returns[-20:].mean() > replay.returns[:20].mean() + 3
+    assert (sac.policy().novelty(replay.observations) < 1).mean() > 0.97
 
 
 def test_an_interrupted_run_ends_as_an_unbroken_one(sac, tmp_path):
@@ -52,6 +54,19 @@ def test_an_interrupted_run_ends_as_an_unbroken_one(sac, tmp_path):
     assert advance._cache_size() == 1, "growing data compiles nothing anew"
     assert heard[0] > 100
     assert np.array_equal(run.policy()(EXPERT.observations), sac.policy()(EXPERT.observations))
+
+
+def test_a_run_can_be_repeated_in_an_environment_that_ignores_its_seed(tmp_path):
+    class Unseeded(Homing):
+        def reset(self, seed=None, options=None):
+            return super().reset()
+
+    gymnasium.register("Unseeded-v0", Unseeded, max_episode_steps=10)
+    first, again = (trained([], tmp_path, "sac", "Unseeded-v0", 11).metrics() for _ in range(2))
+    assert first == again
+    replay = dualiq.load(tmp_path / "seed-0/replay")
+    assert replay.lengths[-1] == 1
+    assert first[-1]["metrics"]["episode_return"] == pytest.approx(replay.returns[-2])
 
 
 @pytest.mark.parametrize(("method", "data"), [("opolo", STATES_ALONE), ("opirl", EXPERT)])
@@ -98,7 +113,7 @@ def test_collect_takes_a_trained_demonstrator(sac, tmp_path):
         ("opirl", [], "Homing-v0", "needs data"),
         ("opirl", STATES_ALONE, "Homing-v0", "needs actions"),
         ("logistic-q", [], "Homing-v0", "does not support continuous"),
-        ("opolo", STATES_ALONE, "Corridor-v0", "expected"),
+        ("opolo", STATES_ALONE, "Corridor-v0", "warm-up in Corridor-v0"),
     ],
 )
 def test_what_cannot_work_is_refused_by_name(method, data, env, message, tmp_path):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from dualiq.data.limits import blocks
+from dualiq.data.loading import as_sources
 from dualiq.errors import DualiqError
 from dualiq.judging.fitting import fitted_to, load_for
 from dualiq.policy.storage import load_ratio
@@ -21,7 +22,7 @@ def estimate_return(run: str | PathLike[str], data: Any, seed: int | None = None
     """
     ratio, discount = load_ratio(run, seed), Run(run).settings["discount"]
     earned = starts = 0.0
-    for source in data if isinstance(data, list | tuple) else [data]:
+    for source in as_sources(data):
         level = fitted_to(load_for(ratio, source), ratio)
         if level.rewards is None or level.actions is None:
             raise DualiqError(f"{level.name} has no rewards.")

@@ -63,6 +63,6 @@ def _policies(
     statuses = [{"seed": seed} | run.status(seed) for seed in run.seeds]
     finished = [status["seed"] for status in statuses if status["state"] == "finished"]
     if not finished:
-        raise DualiqError(f"{run.path} holds no finished policy.")
+        raise DualiqError(f"{run.path} holds no finished policy; its method may give none.")
     others = [status for status in statuses if status["seed"] not in finished]
     return {seed: run.policy(seed) for seed in finished}, others

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from dualiq.data.dataset import Dataset
+from dualiq.data.loading import as_sources
 from dualiq.errors import DualiqError, about
 from dualiq.files import write_json
 from dualiq.judging.fitting import load_for
@@ -40,7 +41,7 @@ def select(runs: Any, data: Any = None, **options: Any) -> list[Candidate]:
     if not files:
         raise DualiqError("there is no policy to choose from.")
     if data is not None:
-        first, given = load_policy(files[0]), data if isinstance(data, list | tuple) else [data]
+        first, given = load_policy(files[0]), as_sources(data)
         if not (levels := sampled([load_for(first, source, **options) for source in given])):
             raise DualiqError("the data has no actions to compare with.")
         return _ranked(files, levels)

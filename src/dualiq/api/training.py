@@ -10,7 +10,7 @@ from dualiq.api.estimation import estimate_return
 from dualiq.api.selection import choose_seed
 from dualiq.data.dataset import Dataset
 from dualiq.data.levels import Levels
-from dualiq.data.loading import load
+from dualiq.data.loading import as_sources, load
 from dualiq.data.splitting import hold_out
 from dualiq.errors import DualiqError
 from dualiq.judging import assessment
@@ -70,7 +70,7 @@ def train(
     if chosen and chosen.policy is None and (env or holdout):
         raise DualiqError(f"{chosen.name} gives no policy, so it takes no env or holdout.")
     piled = unranked is not None
-    datasets = [load(source) for source in [*_sources(data), *[unranked] * piled]]
+    datasets = [load(source) for source in [*as_sources(data), *[unranked] * piled]]
     guide = _guide(policy, datasets)
     trial = None if env is None else Trial(env, episodes, max_steps)
     held: list[Dataset] = []
@@ -79,7 +79,7 @@ def train(
             if holdout or find_levels:
                 raise DualiqError(f"{chosen.name} makes its own data: no holdout or find_levels.")
             recipe = online_recipe(
-                chosen, settings or {}, datasets, steps, trial, simulators, guide
+                chosen, settings or {}, datasets, steps, trial, simulators, Path(out), guide
             )
             levels, ranked, reason = recipe.levels, 0, "as asked"
         else:
@@ -176,10 +176,6 @@ def _assessed(run: Run, levels: Levels, ranked: int) -> list[str]:
         count > 0
     )
     return [*doubts, *(f"Warning: {warning}" for warning in ranking_warnings(found))]
-
-
-def _sources(data: Any) -> Sequence[Any]:
-    return data if isinstance(data, list | tuple) else [data]
 
 
 def _introduction(recipe: Recipe, reason: str) -> list[str]:

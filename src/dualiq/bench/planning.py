@@ -81,16 +81,16 @@ def plan_jobs(
             method = find_method(entry.method or entry.name)
             for seed in seeds:
                 resolved, levels, trial = prepared[task.name, seed if task.suite else seeds[0]]
+                run = out / "runs" / _folder_name(task.name) / _folder_name(entry.name) / str(seed)
                 with about(f"{entry.name} on {task.name}"):
                     levels = Levels(sort_into_levels(levels)) if entry.find_levels else levels
                     if method.needs.environment:
                         given = levels.datasets if method.needs.levels else []
                         recipe = online_recipe(
-                            method, entry.settings, given, entry.steps, trial, simulators
+                            method, entry.settings, given, entry.steps, trial, simulators, run
                         )
                     else:
                         recipe = Recipe.checked(method, entry.settings, levels, entry.steps)
-                run = out / "runs" / _folder_name(task.name) / _folder_name(entry.name) / str(seed)
                 (member,) = enrol(recipe, [seed], run, curve if trial else 0)
                 jobs.append(Job(resolved, entry.name, member, trial))
     return jobs, skipped

@@ -2,7 +2,7 @@
 
 import csv
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -54,6 +54,11 @@ def load(source: Any, /, *, name: str | None = None, **options: Any) -> Dataset:
         if not log.from_table and (named := sorted(chosen.model_fields_set & {*ROLES, "decimal"})):
             raise DualiqError(f"the option {named[0]} is for tables; to choose keys, use keys.")
         return assemble(log, chosen, name)
+
+
+def as_sources(data: Any) -> Sequence[Any]:
+    """What the user gave as one data set or as a list of them."""
+    return data if isinstance(data, list | tuple) else [data]
 
 
 def _read_object(source: Any, options: ReadOptions) -> Log:

@@ -120,7 +120,6 @@ class Batch(NamedTuple):
     returns_to_go: Any = None  # the rewards from this step to the episode's end
     episode_returns: Any = None
     goals: Any = None
-    reached: Any = None  # true where the goal is the next observation
     proposed: Any = None  # the given policy's actions, if there is one
     next_proposed: Any = None
 

@@ -5,14 +5,19 @@ The ratio τ minimises the χ² divergence between τ d° and its image after on
     max_f  (1 − γ) E f(s₀, π) + E τ (γ f(s′, π) − f − f²/4)  +  λ (E τ − 1)²/2
 """
 
+from typing import Self
+
 import jax
 import numpy as np
 from jax.lax import stop_gradient
 from jaxtyping import Array
 from pydantic import NonNegativeFloat, PositiveFloat
 
+from dualiq.data.levels import PROBED_ROWS, Levels
+from dualiq.data.spaces import Continuous
 from dualiq.duality.bellman import discounted_next_value, masked_mean
 from dualiq.duality.divergences import CHI_SQUARED
+from dualiq.errors import DualiqError
 from dualiq.methods.contract import (
     Batch,
     Draw,
@@ -31,6 +36,7 @@ from dualiq.methods.values import ValueSettings
 from dualiq.networks.mlp import MLP
 from dualiq.networks.shapes import Shapes
 
+SLACK = 0.05  # of an action's range, and of the states
 WITNESS_LEAD = 5  # the inner player has to learn faster
 
 
@@ -39,6 +45,20 @@ class GenDICESettings(ValueSettings):
     discount: OpenShare = 0.95
     critic_rate: PositiveFloat = 1e-3
     normalisation: NonNegativeFloat = 1.0
+
+    def resolved(self, levels: Levels) -> tuple[Self, list[str]]:
+        """Training clips actions to the data's bounds, which would evaluate another policy."""
+        if levels.guide and isinstance(space := levels.action_space, Continuous):
+            actions = levels.guide(levels.datasets[0].observations[:PROBED_ROWS])
+            excess = np.abs(actions - space.rescale(space.encode(actions)))
+            if (
+                share := (excess > SLACK * np.subtract(space.high, space.low)).any(-1).mean()
+            ) > SLACK:
+                raise DualiqError(
+                    f"the given policy leaves the data's action bounds in {share:.0%} of its "
+                    "states, so the data cannot tell what it would earn."
+                )
+        return self, []
 
 
 def stages(settings: GenDICESettings, shapes: Shapes) -> list[Stage]:

@@ -4,15 +4,19 @@ Both minimise the logistic Bellman error on the newest episodes, and multiply th
 exp(Q/τ). The network holds the product, τ log π_old + Q, and its target copy stands for π_old.
 """
 
+from typing import Self
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
+from dualiq.data.levels import Levels
 from dualiq.duality.bellman import discounted_next_value
 from dualiq.duality.dual import absorbed_rows, absorbing_mean, normalised_kl_objective
 from dualiq.duality.inverse_q import soft_value
+from dualiq.errors import DualiqError
 from dualiq.methods.contract import (
     Batch,
     Draw,
@@ -44,7 +48,10 @@ class LogisticSettings(CriticSettings, OnlineSettings):
 
 
 class LogisticQSettings(LogisticSettings, RewardScaleSettings):
-    pass
+    def resolved(self, levels: Levels) -> tuple[Self, list[str]]:
+        if len(levels) > 1:
+            raise DualiqError("logistic-q learns from its own episodes alone; give no data.")
+        return super().resolved(levels)
 
 
 class P2ILSettings(LogisticSettings):

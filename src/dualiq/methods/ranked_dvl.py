@@ -43,8 +43,6 @@ WORST_COST = 0.5  # per step, in the worst level
 FOCUS = 0.07
 LATE_WEIGHT = 0.1
 FEWEST_STEPS, MOST_STEPS, ROWS_FOR_FEWEST = 10_000, 30_000, 40_000
-# Plain weighted cloning, with the defaults of the other in-sample methods.
-WITHOUT_OPERATORS = dict(InSampleSettings()) | {"operators": False}
 
 
 class RankedDVLSettings(InSampleSettings, OperatorSettings, ReferenceSettings):
@@ -63,17 +61,15 @@ class RankedDVLSettings(InSampleSettings, OperatorSettings, ReferenceSettings):
     dropout: Dropout = 0.0
     final_phase: Share = 0.0
 
-    presets: ClassVar[dict[str, dict[str, Any]]] = {"no-operators": WITHOUT_OPERATORS}
-    if_discrete: ClassVar[dict[str, Any]] = WITHOUT_OPERATORS | InSampleSettings.if_discrete
+    presets: ClassVar[dict[str, dict[str, Any]]] = {"no-operators": {"operators": False}}
 
     def resolved(self, levels: Levels) -> tuple[Self, list[str]]:
         """Where episodes end in success, failed ones run on in states that teach little."""
         settings, notes = super().resolved(levels)
-        if isinstance(levels.action_space, Discrete):
-            settings = settings.model_copy(update={"operators": False})
-        elif not self.operators:
-            unset = WITHOUT_OPERATORS.keys() - self.model_fields_set
-            settings = settings.model_copy(update={k: WITHOUT_OPERATORS[k] for k in unset})
+        if isinstance(levels.action_space, Discrete) or not self.operators:
+            # Plain weighted cloning, with the defaults of the other in-sample methods.
+            usual = {k: v for k, v in InSampleSettings() if k not in self.model_fields_set}
+            settings = settings.model_copy(update=usual | {"operators": False})
         if settings.termination != "success":
             return settings.decided(focus=0.0, horizon=0.0), notes
         usual_length = float(levels.datasets[0].lengths.mean())

@@ -136,5 +136,5 @@ def _find(path: Path, seed: int | None, name: str, what: str) -> Path:
     found = [*path.glob(name), *path.glob(str(pattern))]
     if not found:
         which = "" if seed is None else f" for seed {seed}"
-        raise DualiqError(f"{path} holds no finished {what}{which}.")
+        raise DualiqError(f"{path} holds no finished {what}{which}; its method may give none.")
     return min(found, key=lambda file: (len(file.parent.name), file.parent.name))

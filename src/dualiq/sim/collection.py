@@ -34,7 +34,7 @@ from dualiq.sim.workers import simulator_pool
 
 def collect(
     task: str,
-    suite: str,
+    suite: str = "noisy",
     *,
     seed: int = 0,
     out: str | PathLike[str] | None = None,

@@ -18,6 +18,7 @@ from dualiq.training.local import Trainer, train_members, unfinished
 from dualiq.training.loop import train_population
 from dualiq.training.member import Member, Observer, Progress, Recipe
 from dualiq.training.packing import Hardware
+from dualiq.training.replay import WARM_UP_FILE, write_episodes
 
 
 def enrol(recipe: Recipe, seeds: list[int], run: Path, snapshots: int = 0) -> list[Member]:
@@ -27,6 +28,8 @@ def enrol(recipe: Recipe, seeds: list[int], run: Path, snapshots: int = 0) -> li
         for level in recipe.levels
     ]
     claim_run(run, recipe.identity() | {"seeds": seeds}, {"levels": sources, "notes": recipe.notes})
+    if recipe.world:
+        write_episodes(run / WARM_UP_FILE, recipe.levels.datasets[-1])
     return [Member(recipe, seed, seed_folder(run, seed), snapshots) for seed in seeds]
 
 

@@ -91,8 +91,8 @@ class _Training:
 
         for n in self.alive:
             member = self.members[n]
-            with replay_saved(member) if member.recipe.world else nullcontext():
-                write_finished(member, self.results[n], time.monotonic() - self.began)
+            with replay_saved(member) if member.recipe.world else nullcontext(member) as whole:
+                write_finished(whole, self.results[n], time.monotonic() - self.began)
             self.observer.saved_policy(member)
 
     def _train_stage(
@@ -134,8 +134,9 @@ class _Training:
                 for n in self.alive:
                     self.observer.advanced(self.members[n], step)
             if step % log_every == 0 or step == total:
-                played = {"episode_return": replay.last_return} if replay else {}
-                self._log(Position(index, step), total, metrics | played)
+                self._log(
+                    Position(index, step), total, metrics | (replay.metrics if replay else {})
+                )
             stopping = self.stop.is_set()
             due = stopping or step == total or time.monotonic() > self.saved_at + CHECKPOINT_SECONDS
             if due or step in snapshots:

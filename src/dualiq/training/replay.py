@@ -15,11 +15,12 @@ import numpy as np
 from safetensors.numpy import load_file, save
 
 from dualiq.data.dataset import Dataset, concatenate
+from dualiq.data.levels import Levels
 from dualiq.files import intact, write_atomically
 from dualiq.training.member import Member
 from dualiq.training.table import Bounds, Table, TableWriter
 
-REPLAY_FOLDER, PARTS_FOLDER = "replay", "episodes"
+REPLAY_FOLDER, PARTS_FOLDER, WARM_UP_FILE = "replay", "episodes", "warm-up.safetensors"
 FIELDS = (
     *("observations", "actions", "rewards", "terminals", "timeouts"),
     *("extra_rows", "extra_observations"),
@@ -35,6 +36,7 @@ class Replay:
         self._member, self._levels, self._env = member, recipe.levels, recipe.world.open()
         self._pace = dict(recipe.settings)["steps_per_update"]
         self._capacity, self._played = math.ceil(self._pace * recipe.steps), 0
+        self.metrics: dict[str, Any] = {}
         self._writer = TableWriter([recipe.levels], recipe.shapes, self._capacity)
         for path in _part_files(member):
             if path >= _part_file(member, start):  # played after the checkpoint
@@ -55,8 +57,7 @@ class Replay:
                 at_least=due,
                 at_most=self._capacity - self._played,
             )
-            arrays = {field: np.ascontiguousarray(getattr(part, field)) for field in FIELDS}
-            write_atomically(_part_file(self._member, begin), save(arrays))
+            write_episodes(_part_file(self._member, begin), part)
             self._append(part)
             self._table = self._writer.on_device()
         return self._table, self._writer.bounds[0].copy()
@@ -67,16 +68,36 @@ class Replay:
     def _append(self, part: Dataset) -> None:
         self._writer.append(part, self._levels)
         self._played += len(part)
-        self.last_return = np.asarray(part.returns).mean()
+        # The episode that fills the table was probably cut short.
+        whole = np.asarray(part.returns)[: -1 if self._played == self._capacity else None]
+        if len(whole):
+            self.metrics = {"episode_return": whole.mean()}
 
 
 @contextmanager
-def replay_saved(member: Member) -> Iterator[None]:
-    """Save all that was played as one data set. Its parts go only once the member has finished."""
+def replay_saved(member: Member) -> Iterator[Member]:
+    """Save all that was played as one data set, and give the member with that among its data.
+
+    The parts go only once the member has finished.
+    """
+    *given, warm_up = levels = member.recipe.levels
+    played = concatenate([warm_up, *_parts(member)], REPLAY_FOLDER)
     if not (folder := member.folder / REPLAY_FOLDER).exists():
-        concatenate([member.recipe.levels.datasets[-1], *_parts(member)], "replay").save(folder)
-    yield
+        played.save(folder)
+    grown = Levels([*given, played]).scaled_by(levels.standardiser)
+    yield replace(member, recipe=replace(member.recipe, levels=grown))
     shutil.rmtree(member.folder / PARTS_FOLDER)
+
+
+def write_episodes(path: Path, played: Dataset) -> None:
+    arrays = {field: np.ascontiguousarray(getattr(played, field)) for field in FIELDS}
+    write_atomically(path, save(arrays))
+
+
+def read_episodes(path: Path, like: Dataset) -> Dataset:
+    with intact(path):
+        arrays: dict[str, Any] = load_file(path)
+        return replace(like, origins=None, **{field: arrays[field] for field in FIELDS})
 
 
 def _part_file(member: Member, update: int) -> Path:
@@ -88,7 +109,5 @@ def _part_files(member: Member) -> list[Path]:
 
 
 def _parts(member: Member) -> Iterator[Dataset]:
-    for path in _part_files(member):
-        with intact(path):
-            arrays: dict[str, Any] = load_file(path)
-        yield replace(member.recipe.levels.datasets[-1], origins=None, **arrays)
+    warm_up = member.recipe.levels.datasets[-1]
+    return (read_episodes(path, like=warm_up) for path in _part_files(member))

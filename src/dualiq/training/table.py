@@ -180,7 +180,7 @@ def gather(table: Table, bounds: Bounds, draw: Draw, rows: Array, shapes: Shapes
     more: dict[str, Array] = {}
     if draw.goals:
         rows, later = rows
-        more |= {"goals": table.observations[table.next_rows[later]], "reached": later == rows}
+        more["goals"] = table.observations[table.next_rows[later]]
     in_episode = jnp.ones(rows.shape, bool)
     if draw.window:
         ends, rows = table.episode_ends[rows, None], rows[:, None] + jnp.arange(draw.window)
