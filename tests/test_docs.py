@@ -7,7 +7,8 @@ import pytest
 
 from dualiq.bench.planning import checked_methods
 from dualiq.bench.spec import read_spec
-from dualiq.methods.registry import methods
+from dualiq.methods.overview import overview
+from dualiq.methods.registry import BUILT_IN, methods
 from problems import dualiq_cli, python
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -49,3 +50,8 @@ def test_every_setting_of_every_method_is_documented():
     named = set(re.findall(r"`([\w-]+)", "".join(page.read_text() for page in pages)))
     for name, method in methods().items():
         assert not {name, *method.settings.model_fields} - named
+
+
+def test_the_table_of_methods_is_the_generated_one():
+    rows = ["| " + " | ".join([f"`{name}`", *rest]) + " |" for name, *rest in overview(BUILT_IN)]
+    assert "\n".join(rows) in (DOCS / "methods.md").read_text()

@@ -36,6 +36,7 @@ class AlgaeSettings(PureSoftQSettings):
 
 class AlgaeDICESettings(AlgaeSettings, RewardScaleSettings):
     initial_value: AutoFloat = AUTO
+    alpha: NonNegativeFloat = 10.0
 
 
 def algae_objective(settings: AlgaeSettings, reward_scale: float = 1.0) -> Objective:

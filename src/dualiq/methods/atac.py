@@ -13,7 +13,7 @@ from dualiq.networks.shapes import Shapes
 class ATACSettings(CQLSettings):
     conservatism: NonNegativeFloat = 0.0
     actor_rate: PositiveFloat = 3e-4  # the critic has to be the faster player
-    beta: NonNegativeFloat = 1.0
+    beta: NonNegativeFloat = 0.25
     online_share: Share = 0.5
 
 

@@ -76,6 +76,7 @@ class OptiDICESettings(DualVSettings):
     reward: Literal["data"] = "data"
     gradient: Literal["full"] = "full"
     divergence: DivergenceName = "soft-chi-squared"
+    alpha: PositiveFloat = 0.1
 
 
 def _reward(settings: GenericSettings, shapes: Shapes) -> tuple[list[Stage], Reward]:

@@ -55,7 +55,8 @@ class LogisticQSettings(LogisticSettings, RewardScaleSettings):
 
 
 class P2ILSettings(LogisticSettings):
-    reward_penalty: NonNegativeFloat = 0.1
+    critic_rate: PositiveFloat = 3e-3
+    reward_penalty: NonNegativeFloat = 0.2
 
 
 def logistic_error(
@@ -120,7 +121,10 @@ def p2il_stages(settings: P2ILSettings, shapes: Shapes) -> list[Stage]:
         ours, theirs = (nets["reward"](b.observations, b.actions)[:, 0] for b in batches)
         error = logistic_error(nets, targets, batch._replace(rewards=ours), settings)
         earned = absorbing_mean(theirs, expert.has_backup, idle)
-        penalty = settings.reward_penalty * (ours**2 + theirs**2).mean()
+        # Measured from the last bias, which is what any step earns over having terminated.
+        (usual,) = nets["reward"].biases[-1]
+        sizes = usual**2 + (ours - usual) ** 2 + (theirs - usual) ** 2
+        penalty = settings.reward_penalty * sizes.mean()
         return error - earned + penalty, {"q_loss": error, "expert_reward": earned}
 
     return _stages(settings, shapes, loss, learns_reward=True)

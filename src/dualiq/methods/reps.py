@@ -22,7 +22,7 @@ from dualiq.networks.shapes import Shapes
 
 
 class REPSSettings(DualVStageSettings, RewardScaleSettings):
-    kl_bound: PositiveFloat = 0.5
+    kl_bound: PositiveFloat = 1.0
 
 
 def stages(settings: REPSSettings, shapes: Shapes) -> list[Stage]:
