@@ -11,7 +11,7 @@ from dualiq.networks.shapes import Shapes
 
 
 class GoFARSettings(DualVStageSettings, DivergenceSettings):
-    alpha: PositiveFloat = 0.5
+    alpha: PositiveFloat = 0.1
     discount: OpenShare = 0.98
     critic_rate: PositiveFloat = 1e-3
     tolerance: NonNegativeFloat = 0.05

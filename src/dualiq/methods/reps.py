@@ -22,7 +22,7 @@ from dualiq.networks.shapes import Shapes
 
 
 class REPSSettings(DualVStageSettings, RewardScaleSettings):
-    kl_bound: PositiveFloat = 1.0
+    kl_bound: PositiveFloat = 0.2
 
 
 def stages(settings: REPSSettings, shapes: Shapes) -> list[Stage]:
@@ -40,7 +40,6 @@ def stages(settings: REPSSettings, shapes: Shapes) -> list[Stage]:
         reward=lambda batch, _: settings.reward_scale * batch.rewards,
         source="pooled",
         restarts=False,
-        full_gradient=False,
         initial_value=settings.initial_value,
     )
     return [main]
@@ -53,5 +52,5 @@ REPS = Method(
     needs=Needs(rewards=True),
     stages=stages,
     policy=trained_actor,
-    form=Form("V", "semi", "regularised RL"),
+    form=Form("V", "full", "regularised RL"),
 )
