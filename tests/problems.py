@@ -1,5 +1,6 @@
 """Tiny problems with known answers, and other helpers."""
 
+import os
 import subprocess
 import sys
 
@@ -97,7 +98,13 @@ def command(*words):
     return [sys.executable, "-m", "dualiq", *map(str, words)]
 
 
+def as_a_user():
+    """New processes train full-sized networks, so they get the optimising compiler back."""
+    return {"env": {name: value for name, value in os.environ.items() if name != "XLA_FLAGS"}}
+
+
 def dualiq_cli(*words, **options):
+    options = as_a_user() | options
     return subprocess.run(command(*words), capture_output=True, text=True, **options)
 
 
@@ -106,7 +113,7 @@ def python(code, *arguments, **options):
         [sys.executable, "-c", code, *map(str, arguments)],
         capture_output=True,
         text=True,
-        **options,
+        **as_a_user() | options,
     )
     assert done.returncode == 0, done.stderr
     return done.stdout

@@ -44,7 +44,9 @@ def test_a_mistake_gets_one_line_and_writes_nothing(line, cause, folder):
 
 
 def test_the_data_decides_the_method_and_the_choice_is_printed(folder):
-    line = "train good.npz --rank-by length=2 --out run --steps 2 --set reference_steps=2"
+    line = (
+        "train good.npz --rank-by length=2 --out run --steps 2 --no-assess --set reference_steps=2"
+    )
     done = dualiq_cli(*line.split(), cwd=folder)
     assert "Method: ranked-dvl (the data has 2 ranked levels)" in done.stdout
     assert (folder / "run/seed-0/policy.safetensors").exists()

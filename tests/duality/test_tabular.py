@@ -45,9 +45,15 @@ def convex_primal(mdp, data, name, temperature):
     d = cp.Variable(data.shape, nonneg=True)
     arriving = sum(d[:, a] @ mdp.transitions[:, a] for a in range(ACTIONS))
     flow = cp.sum(d, axis=1) == (1 - mdp.discount) * mdp.initial + mdp.discount * arriving
-    gain = cp.sum(cp.multiply(d, mdp.rewards) - temperature * PENALTIES[name](d, data))
+    if name == "soft-chi-squared":  # KL for what d lacks, and χ² for its excess
+        lack, excess = (cp.Variable(data.shape, nonneg=True) for _ in range(2))
+        penalty = cp.kl_div(data - lack, data) + cp.square(excess) / (2 * data)
+        split = [d == data - lack + excess]
+    else:
+        penalty, split = PENALTIES[name](d, data), []
+    gain = cp.sum(cp.multiply(d, mdp.rewards) - temperature * penalty)
     tight = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), 1e-10)
-    optimum = cp.Problem(cp.Maximize(gain), [flow]).solve(solver=cp.CLARABEL, **tight)
+    optimum = cp.Problem(cp.Maximize(gain), [flow, *split]).solve(solver=cp.CLARABEL, **tight)
     return optimum, d.value, flow.dual_value
 
 

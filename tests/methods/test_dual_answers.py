@@ -32,7 +32,7 @@ def trained(data, out, method, steps=2_000, **settings):
         ("dual-q", {"alpha": 0.05}),
         ("optidice", {"alpha": 0.1}),
         ("reps", {"kl_bound": 1}),
-        ("algaedice", {}),
+        ("algaedice", {"alpha": 1}),
         ("atac", {"beta": 30}),
         ("cql", {"conservatism": 0.1}),
         ("td3-bc", {"alpha": 50}),

@@ -112,7 +112,8 @@ def test_generic_duals(gradient):
     chosen = {"reward": "data", "gradient": gradient, "alpha": 2}
     case = Case("dual-v", divergence="reverse-kl", value_penalty=0, **chosen)
     start, drop, residual = dual_v_parts(case, BATCH.rewards, restarts=False)
-    ratio, flow = np.exp(residual / 2 - 1), (1 - DISCOUNT) * start if gradient == "full" else drop
+    inflow = 1 - DISCOUNT + DISCOUNT * BATCH.terminals[USABLE].mean()
+    ratio, flow = np.exp(residual / 2 - 1), inflow * start if gradient == "full" else drop
     case.check(
         "policy",
         (BATCH, OTHER),

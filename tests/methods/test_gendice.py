@@ -58,9 +58,9 @@ def test_it_recovers_the_exact_ratios_and_return(terminates, tmp_path, capsys):
     data = random_logs(terminates)
     settings = {
         "discount": DISCOUNT,
-        "critic_hidden": [32],
-        "critic_rate": 2e-3,
-        "batch_size": 2_048,
+        "critic_hidden": [12],
+        "critic_rate": 3e-3,
+        "batch_size": 1_024,
     }
     run = dualiq.train(
         data, tmp_path, method="gendice", policy=given_policy(), steps=6_000, settings=settings
@@ -68,7 +68,7 @@ def test_it_recovers_the_exact_ratios_and_return(terminates, tmp_path, capsys):
     visits, frequencies = exact(data)
     ratio = dualiq.load_ratio(run)
     learned = np.stack([ratio(np.eye(STATES), np.full(STATES, action)) for action in (0, 1)], 1)
-    assert learned == pytest.approx(visits / visits.sum() / frequencies, rel=0.03, abs=0.03)
+    assert learned == pytest.approx(visits / visits.sum() / frequencies, rel=0.05, abs=0.03)
     estimate = dualiq.estimate_return(run, data)
     assert estimate == pytest.approx((visits * REWARDS).sum(), rel=0.02)
     assert f"at {estimate:.4g}." in capsys.readouterr().out

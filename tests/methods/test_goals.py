@@ -12,7 +12,8 @@ from dualiq.methods.contract import Draw
 from dualiq.methods.gofar import GOFAR
 from dualiq.methods.vip import VIP
 from dualiq.networks.shapes import Shapes
-from dualiq.training.table import build_table, draw_rows, gather
+from dualiq.training.sampling import draw_rows, gather
+from dualiq.training.table import build_table
 from exporting import check_export
 from problems import homing_levels, small
 

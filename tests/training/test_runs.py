@@ -16,7 +16,8 @@ from dualiq.data.levels import Levels
 from dualiq.methods.bc import BC
 from dualiq.methods.contract import Draw
 from dualiq.networks.shapes import Shapes
-from dualiq.training.table import build_table, draw_rows, gather
+from dualiq.training.sampling import draw_rows, gather
+from dualiq.training.table import build_table
 from problems import homing_levels, python, small
 
 QUICK = {"method": "bc", "steps": 200, "settings": small(BC)}

@@ -1,1 +1,1 @@
-"""What `dualiq.train` and `dualiq.evaluate` do."""
+"""What the top-level functions do."""

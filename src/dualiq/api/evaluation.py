@@ -8,7 +8,7 @@ import numpy as np
 
 from dualiq.errors import DualiqError
 from dualiq.policy.models import Policy
-from dualiq.policy.storage import load_policy
+from dualiq.policy.storage import as_policy, load_policy
 from dualiq.sim.evaluation import Trial, checked_trial
 from dualiq.sim.video import check_video, choose_renderer, film
 from dualiq.sim.workers import simulator_pool
@@ -38,9 +38,7 @@ def evaluate(
             pool, Trial(env, episodes, max_steps), first.layout, first.action_space
         )
         if video:
-            film(
-                pool, trial, run if isinstance(run, Policy) else load_policy(run, seed), Path(video)
-            )
+            film(pool, trial, as_policy(run, seed), Path(video))
         results = {seed: trial.run(pool, policy) for seed, policy in policies.items()}
     overall = dict(next(iter(results.values())))
     for key in ("mean_return", "score", "success_rate", "mean_length"):

@@ -21,7 +21,7 @@ from dualiq.judging.sorting import sort_into_levels
 from dualiq.methods.contract import Method
 from dualiq.methods.registry import choose_method, find_method
 from dualiq.policy.models import Policy
-from dualiq.policy.storage import load_policy
+from dualiq.policy.storage import as_policy
 from dualiq.sim.evaluation import Trial, checked_trial, describe
 from dualiq.sim.workers import simulator_pool
 from dualiq.training.execution import Outcome, enrol, train_and_evaluate
@@ -115,7 +115,7 @@ def train(
 def _guide(source: Policy | str | PathLike[str] | None, data: Sequence[Dataset]) -> Policy | None:
     if source is None:
         return None
-    policy = source if isinstance(source, Policy) else load_policy(source)
+    policy = as_policy(source)
     if policy.memory:
         raise DualiqError("the given policy must have no memory.")
     if data:

@@ -85,7 +85,7 @@ def plan_jobs(
                 with about(f"{entry.name} on {task.name}"):
                     levels = Levels(sort_into_levels(levels)) if entry.find_levels else levels
                     if method.needs.environment:
-                        given = levels.datasets if method.needs.levels else []
+                        given = levels.datasets[: method.needs.levels]
                         recipe = online_recipe(
                             method, entry.settings, given, entry.steps, trial, simulators, run
                         )

@@ -240,6 +240,6 @@ def methods(
     if name:
         described = chosen[0].description()
         print(f"\n{described['summary']}")
-        print(f"\nSettings, with their defaults ({described['steps']:,} steps):")
+        print(f"\nSettings, with their defaults (usually {described['steps']:,} steps):")
         return print_fields(described["settings"])
     return print("\ndualiq methods NAME describes one, with its settings.")

@@ -1,11 +1,11 @@
 """Data sets ranked best first, checked to fit together."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, Protocol
 
 import numpy as np
 
@@ -16,15 +16,18 @@ from dualiq.data.scaling import Standardiser
 from dualiq.data.spaces import ActionSpace, Continuous, joint_space
 from dualiq.errors import DualiqError
 
-Guide = Callable[[np.ndarray], np.ndarray]
-PROBED_ROWS = 1_000
+
+class Guide(Protocol):
+    """A given policy."""
+
+    @property
+    def networks(self) -> list[list[tuple[np.ndarray, np.ndarray]]]: ...
+
+    def __call__(self, observation: np.ndarray) -> np.ndarray: ...
 
 
 class Levels:
-    """What a method trains on, with the scaling that all levels share.
-
-    `guide` is a given policy, from flat observations to actions.
-    """
+    """What a method trains on, with the scaling that all levels share."""
 
     def __init__(self, datasets: Sequence[Dataset], guide: Guide | None = None) -> None:
         if not 0 < len(datasets) <= MAX_LEVELS:
@@ -63,8 +66,8 @@ class Levels:
         """A hash per level of everything that training reads."""
         marks = {f"level {n}": _fingerprint(dataset) for n, dataset in enumerate(self, 1)}
         if self.guide:
-            actions = self.guide(self.datasets[0].observations[:PROBED_ROWS])
-            marks["the given policy"] = hashlib.sha256(actions.tobytes()).hexdigest()[:32]
+            weights = b"".join(w.tobytes() for net in self.guide.networks for w, _ in net)
+            marks["the given policy"] = hashlib.sha256(weights).hexdigest()[:32]
         return marks
 
 

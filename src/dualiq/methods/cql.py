@@ -1,11 +1,9 @@
 """Conservative Q-learning (Kumar et al.): soft Q-learning that lowers the unlogged actions."""
 
-from jaxtyping import Array
 from pydantic import PositiveFloat
 
-from dualiq.duality.inverse_q import squared_regulariser
-from dualiq.methods.contract import AUTO, AutoFloat, Batch, Draw, Form, Method, Needs, Stage, Step
-from dualiq.methods.soft_q import PureSoftQSettings, Values, soft_policy, soft_q_stage
+from dualiq.methods.contract import AUTO, AutoFloat, Draw, Form, Method, Needs, Stage
+from dualiq.methods.soft_q import PureSoftQSettings, bellman_error, soft_policy, soft_q_stage
 from dualiq.methods.values import RewardScaleSettings
 from dualiq.networks.shapes import Shapes
 
@@ -16,11 +14,7 @@ class CQLSettings(PureSoftQSettings, RewardScaleSettings):
 
 
 def stages(settings: CQLSettings, shapes: Shapes) -> list[Stage]:
-    def objective(values: Values, batch: Batch, step: Step) -> Array:
-        reward = settings.reward_scale * batch.rewards
-        return squared_regulariser(values.q, values.next_target, reward)
-
-    draw = Draw(settings.batch_size, "pooled")
+    draw, objective = Draw(settings.batch_size, "pooled"), bellman_error(settings.reward_scale)
     return [soft_q_stage(settings, shapes, objective=objective, draw=draw)]
 
 

@@ -13,7 +13,7 @@ from jax.lax import stop_gradient
 from jaxtyping import Array
 from pydantic import NonNegativeFloat, PositiveFloat
 
-from dualiq.data.levels import PROBED_ROWS, Levels
+from dualiq.data.levels import Levels
 from dualiq.data.spaces import Continuous
 from dualiq.duality.bellman import discounted_next_value, masked_mean
 from dualiq.duality.divergences import CHI_SQUARED
@@ -36,6 +36,7 @@ from dualiq.methods.values import ValueSettings
 from dualiq.networks.mlp import MLP
 from dualiq.networks.shapes import Shapes
 
+PROBED_ROWS = 1_000
 SLACK = 0.05  # of an action's range, and of the states
 WITNESS_LEAD = 5  # the inner player has to learn faster
 
@@ -49,7 +50,8 @@ class GenDICESettings(ValueSettings):
     def resolved(self, levels: Levels) -> tuple[Self, list[str]]:
         """Training clips actions to the data's bounds, which would evaluate another policy."""
         if levels.guide and isinstance(space := levels.action_space, Continuous):
-            actions = levels.guide(levels.datasets[0].observations[:PROBED_ROWS])
+            states = [d.observations[:: max(1, len(d) // PROBED_ROWS)] for d in levels]
+            actions = levels.guide(np.concatenate(states))
             excess = np.abs(actions - space.rescale(space.encode(actions)))
             if (
                 share := (excess > SLACK * np.subtract(space.high, space.low)).any(-1).mean()

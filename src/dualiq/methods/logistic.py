@@ -58,6 +58,11 @@ class P2ILSettings(LogisticSettings):
     critic_rate: PositiveFloat = 3e-3
     reward_penalty: NonNegativeFloat = 0.2
 
+    def resolved(self, levels: Levels) -> tuple[Self, list[str]]:
+        if len(levels) > 2:
+            raise DualiqError("p2il learns from an expert and its own episodes; give one data set.")
+        return self, []
+
 
 def logistic_error(
     nets: Networks, targets: Networks, batch: Batch, settings: LogisticSettings, offset: float = 0.0

@@ -5,7 +5,7 @@ Where the levels' states overlap, that tells a habit from the policy, which is l
 The noise σₖ then sets how strongly the policy and the habits are regularised.
 """
 
-from typing import Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -14,9 +14,13 @@ from jax.lax import stop_gradient
 from jax.nn import sigmoid
 from jax.scipy.special import log_ndtr
 from jaxtyping import Array
-from pydantic import PositiveFloat
+from pydantic import BeforeValidator, Field, PositiveFloat
 
+from dualiq.data.conduct import is_aimless, persistence
 from dualiq.data.levels import Levels
+from dualiq.data.spaces import Continuous
+from dualiq.data.validation import split_commas
+from dualiq.errors import DualiqError
 from dualiq.methods.cloning import CloningSettings, actor_optimiser, new_actor, weighted_mean
 from dualiq.methods.contract import (
     AUTO,
@@ -40,11 +44,20 @@ MAX_RISK = 0.2
 GATE_PENALTY = 0.03  # per unit of risk
 OPEN_GATES = 24  # more inputs than this start turned down, or they would swamp the first layer
 HABIT_PENALTY = 0.01  # per step of `persistence`
-SAMPLED_ROWS = 100_000
+SELF_SUFFICIENT_ROWS, FINAL_PHASE = 5_000, 0.3  # a best level this large gets the last word
 SLIGHT_HABIT = 0.003  # a mean square
+if TYPE_CHECKING:
+    LevelNumbers = tuple[int, ...]
+else:
+    LevelNumbers = (
+        Literal["auto"]
+        | Annotated[tuple[Annotated[int, Field(ge=2)], ...], BeforeValidator(split_commas)]
+    )
 
 
 class OperatorSettings(CloningSettings):
+    operators: bool = True
+    ignored_levels: LevelNumbers = AUTO
     habit_hidden: Widths = (32,)
     habit_penalty: AutoNonNegative = AUTO
     expert_weight: PositiveFloat = 1.0
@@ -52,19 +65,23 @@ class OperatorSettings(CloningSettings):
 
     def resolved(self, levels: Levels) -> tuple[Self, list[str]]:
         settings, notes = super().resolved(levels)
-        caution, penalty = CAUTION_ROWS / sum(map(len, levels)), HABIT_PENALTY * persistence(levels)
-        return settings.decided(caution=caution, habit_penalty=penalty), notes
-
-
-def persistence(levels: Levels) -> float:
-    """For about how many steps an action holds. Those rows only repeat their evidence."""
-    spread, change = 0.0, 0.0
-    for level in levels.datasets[1:]:
-        assert levels.action_space is not None and level.actions is not None
-        actions = levels.action_space.encode(level.actions[:SAMPLED_ROWS])
-        spread += actions.var(0, dtype=np.float64).sum() * len(actions)
-        change += np.square(np.diff(actions, axis=0)).sum(dtype=np.float64)
-    return max(1.0, float(spread / change)) if change else 1.0
+        if not (self.operators and isinstance(space := levels.action_space, Continuous)):
+            return settings.model_copy(update={"operators": False}).decided(
+                caution=0.0, habit_penalty=0.0, ignored_levels=()
+            ), notes
+        best, *lower = levels
+        if max(() if self.ignored_levels == AUTO else self.ignored_levels, default=0) > len(levels):
+            raise DualiqError(f"ignored_levels names a level past the last, {len(levels)}.")
+        if self.ignored_levels == AUTO:
+            aimless = [n for n, level in enumerate(lower, 2) if is_aimless(level, levels)]
+            notes += [f"Level {n} acts at random, so it is not cloned." for n in aimless]
+            settings = settings.decided(ignored_levels=tuple(aimless))
+        if len(best) >= SELF_SUFFICIENT_ROWS and "final_phase" not in self.model_fields_set:
+            settings = settings.model_copy(update={"final_phase": FINAL_PHASE})
+        penalty = HABIT_PENALTY * persistence(lower, space)
+        return settings.decided(
+            caution=CAUTION_ROWS / sum(map(len, levels)), habit_penalty=penalty
+        ), notes
 
 
 def clipped_surprise(actions: Array, mean: Array, log_spread: Array) -> Array:
@@ -80,6 +97,8 @@ def clipped_surprise(actions: Array, mean: Array, log_spread: Array) -> Array:
 def operators_stage(settings: OperatorSettings, shapes: Shapes, draw: Draw) -> Stage:
     """For continuous actions. `draw` must give an equal share of each level, in order."""
     states, actions, levels = shapes.observations, shapes.actions, shapes.levels
+    cloned = np.array([number not in settings.ignored_levels for number in range(1, levels + 1)])
+    noisy = np.flatnonzero(cloned)[1:] if cloned[1:].any() else np.array([0])
 
     def networks(rng: np.random.Generator, _: Results) -> Networks:
         return {
@@ -98,7 +117,7 @@ def operators_stage(settings: OperatorSettings, shapes: Shapes, draw: Draw) -> S
         # Past σ = 1 the actions are mostly at a bound, so a row counts less.
         variances = stop_gradient(jnp.exp(2 * jnp.minimum(log_spreads, 0)))
         noise = variances.mean(-1, where=mask)
-        risk = jnp.minimum(settings.caution * noise[1:].mean(), MAX_RISK)
+        risk = jnp.minimum(settings.caution * noise[noisy].mean(), MAX_RISK)
 
         outputs = nets["actor"](
             batch.observations * nets["gates"],
@@ -118,7 +137,9 @@ def operators_stage(settings: OperatorSettings, shapes: Shapes, draw: Draw) -> S
         sizes = stop_gradient(jnp.square(habits).mean((1, 2), where=mask))
         shrinkage = settings.habit_penalty * noise / (sizes + SLIGHT_HABIT)
         errors += (shrinkage[:, None] * jnp.square(habits).sum(-1)).reshape(-1)
-        weights = jnp.where(batch.levels == 0, settings.expert_weight, 1.0)
+        weights = jnp.where(
+            batch.levels == 0, settings.expert_weight, jnp.asarray(cloned)[batch.levels]
+        )
         actor_loss = weighted_mean(errors, weights, batch, step, settings)
 
         noise_fit = clipped_surprise(batch.actions, stop_gradient(mean), log_spread)

@@ -9,7 +9,6 @@ from jaxtyping import Array
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from dualiq.data.levels import Levels
-from dualiq.data.spaces import Discrete
 from dualiq.duality.in_sample import expectile_loss
 from dualiq.methods.contract import (
     AUTO,
@@ -47,7 +46,6 @@ FEWEST_STEPS, MOST_STEPS, ROWS_FOR_FEWEST = 10_000, 30_000, 40_000
 
 class RankedDVLSettings(InSampleSettings, OperatorSettings, ReferenceSettings):
     preset: Literal["default", "no-operators"] = "default"
-    operators: bool = True
     rank_share: Share = 0.33
     expectile: OpenShare = 0.9
     critic_steps: PositiveInt = 3_000
@@ -66,18 +64,18 @@ class RankedDVLSettings(InSampleSettings, OperatorSettings, ReferenceSettings):
     def resolved(self, levels: Levels) -> tuple[Self, list[str]]:
         """Where episodes end in success, failed ones run on in states that teach little."""
         settings, notes = super().resolved(levels)
-        if isinstance(levels.action_space, Discrete) or not self.operators:
+        if not settings.operators:
             # Plain weighted cloning, with the defaults of the other in-sample methods.
             usual = {k: v for k, v in InSampleSettings() if k not in self.model_fields_set}
-            settings = settings.model_copy(update=usual | {"operators": False})
-        if settings.termination != "success":
+            settings = settings.model_copy(update=usual)
+        if settings.termination != "success" or not settings.operators:
             return settings.decided(focus=0.0, horizon=0.0), notes
         usual_length = float(levels.datasets[0].lengths.mean())
         return settings.decided(focus=FOCUS, horizon=usual_length), notes
 
     def suited_steps(self, levels: Levels) -> int | None:
         if not self.operators:
-            return 16_000
+            return Method.steps
         steps = FEWEST_STEPS * (sum(map(len, levels)) / ROWS_FOR_FEWEST) ** 0.5
         return min(max(FEWEST_STEPS, int(round(steps, -3))), MOST_STEPS)
 

@@ -3,11 +3,9 @@
 from dataclasses import replace
 from typing import Self
 
-from jaxtyping import Array
 from pydantic import PositiveInt
 
 from dualiq.data.levels import Levels
-from dualiq.duality.inverse_q import squared_regulariser
 from dualiq.errors import DualiqError
 from dualiq.methods.contract import (
     AUTO,
@@ -23,7 +21,7 @@ from dualiq.methods.contract import (
 )
 from dualiq.methods.descent import Networks
 from dualiq.methods.online import OnlineSoftQSettings, exploring
-from dualiq.methods.soft_q import Partner, Values, soft_policy, soft_q_stage
+from dualiq.methods.soft_q import Partner, bellman_error, soft_policy, soft_q_stage
 from dualiq.methods.values import RewardScaleSettings
 from dualiq.networks.actors import cloning_loss
 from dualiq.networks.mlp import is_off
@@ -46,15 +44,11 @@ class SACSettings(OnlineSoftQSettings, RewardScaleSettings):
 
 
 def stages(settings: SACSettings, shapes: Shapes) -> list[Stage]:
-    def objective(values: Values, batch: Batch, step: Step) -> Array:
-        reward = settings.reward_scale * batch.rewards
-        return squared_regulariser(values.q, values.next_target, reward)
-
     def stage(partner: Partner | None = None, after: str | None = None) -> Stage:
         return soft_q_stage(
             settings,
             shapes,
-            objective=objective,
+            objective=bellman_error(settings.reward_scale),
             draw=draw,
             partner=partner,
             entropy=settings.entropy,

@@ -16,7 +16,7 @@ from jaxtyping import Array, PRNGKeyArray
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from dualiq.duality.bellman import discounted_next_value, masked_mean
-from dualiq.duality.inverse_q import linear_conservatism, soft_value
+from dualiq.duality.inverse_q import linear_conservatism, soft_value, squared_regulariser
 from dualiq.methods.cloning import (
     CloningSettings,
     actor_optimiser,
@@ -85,6 +85,13 @@ class Values(NamedTuple):
 
 
 Objective = Callable[[Values, Batch, Step], Array]
+
+
+def bellman_error(reward_scale: float) -> Objective:
+    def objective(values: Values, batch: Batch, step: Step) -> Array:
+        return squared_regulariser(values.q, values.next_target, reward_scale * batch.rewards)
+
+    return objective
 
 
 @dataclass(frozen=True)
@@ -188,7 +195,7 @@ def soft_values(
             return offset + soft_value(
                 jnp.moveaxis(q if each else q.min(0), -1, 0), settings.temperature
             )
-        values = _policy_values(critics, actor(observations), observations, key, step, settings)
+        values, _ = _policy_values(critics, actor(observations), observations, key, step, settings)
         return offset + (values if each else values.min(0))
 
     def discounted(next_value: Array) -> Array:
@@ -243,10 +250,10 @@ def _policy_values(
     key: PRNGKeyArray,
     step: Step,
     settings: SoftQSettings,
-) -> Array:
-    """Each critic's Q(s, a) − τ log π(a | s), at one action drawn from the actor's `outputs`."""
+) -> tuple[Array, Array]:
+    """Each critic's Q(s, a) − τ log π(a | s), and log π, at one draw from the actor's `outputs`."""
     actions, log_density = _draw_actions(outputs, key, step, 1)
-    return critics(observations, actions[0]) - settings.temperature * log_density[0]
+    return critics(observations, actions[0]) - settings.temperature * log_density[0], log_density[0]
 
 
 def _conservative(
@@ -279,8 +286,9 @@ def _actor_loss(
 ) -> tuple[Array, Array]:
     """The loss, and the actor's entropy per column."""
     outputs = actor_outputs(nets["actor"], batch, step, settings)
-    (actions,), (log_density,) = _draw_actions(outputs, step.stream("actor"), step, 1)
-    q = stop_gradient(nets["q"])(batch.observations, actions)
-    value = (q.min(0) - settings.temperature * log_density).mean()
+    critics, key = stop_gradient(nets["q"]), step.stream("actor")
+    values, log_density = _policy_values(critics, outputs, batch.observations, key, step, settings)
     error = weighted_cloning(outputs[:, 0::2], 1.0, batch, step, settings, shapes)
-    return settings.cloning * error - value, -log_density.mean() / step.action_mask.sum()
+    return settings.cloning * error - values.min(
+        0
+    ).mean(), -log_density.mean() / step.action_mask.sum()

@@ -12,7 +12,7 @@ from onnx import ModelProto, ValueInfoProto, helper
 from dualiq.errors import DualiqError
 from dualiq.files import write_atomically
 from dualiq.policy.models import Policy, PolicyWithMemory
-from dualiq.policy.storage import load_policy
+from dualiq.policy.storage import as_policy
 from dualiq.policy.tracing import OPSET, Graph, Traced
 
 IR_VERSION = 8  # with opset 17, what ONNX Runtime has read since 1.13
@@ -31,7 +31,7 @@ def export(
     """
     if Path(path).suffix.lower() != ".onnx":
         raise DualiqError(f"the file's name must end in .onnx, and is {path}.")
-    model = to_onnx(run if isinstance(run, Policy) else load_policy(run, seed), novelty)
+    model = to_onnx(as_policy(run, seed), novelty)
     write_atomically(Path(path), model.SerializeToString())
     return {
         side: {

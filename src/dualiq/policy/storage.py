@@ -45,6 +45,10 @@ def load_policy(path: str | PathLike[str], seed: int | None = None) -> Policy:
     return _load(Policy, _find(Path(path), seed, POLICY_FILE, "policy"))
 
 
+def as_policy(source: Policy | str | PathLike[str], seed: int | None = None) -> Policy:
+    return source if isinstance(source, Policy) else load_policy(source, seed)
+
+
 def load_reward(
     path: str | PathLike[str], kind: str = "reference", seed: int | None = None
 ) -> Reward:

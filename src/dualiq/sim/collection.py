@@ -22,7 +22,7 @@ from dualiq.data.minari_writer import write_minari
 from dualiq.errors import DualiqError, unknown
 from dualiq.files import cache_folder, new_folder, write_atomically
 from dualiq.policy.models import Policy
-from dualiq.policy.storage import load_policy
+from dualiq.policy.storage import as_policy
 from dualiq.sim import drivers
 from dualiq.sim.demonstration import collect_from
 from dualiq.sim.environments import make_environment
@@ -54,7 +54,7 @@ def collect(
     elif suite != "noisy" or mixture or scale != 1:
         raise DualiqError("a demonstrator goes with the suite noisy, and no mixture or scale.")
     else:
-        policy = demonstrator if isinstance(demonstrator, Policy) else load_policy(demonstrator)
+        policy = as_policy(demonstrator)
         make = partial(collect_from, policy, task, sizes, sigmas)
     if seed < 0:
         raise DualiqError(f"the seed must not be negative, and is {seed}.")

@@ -1,6 +1,6 @@
 """Recording a driver's episodes as a data set."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -18,11 +18,15 @@ def record(
     rng: np.random.Generator,
     at_least: int,
     at_most: int,
+    options: Mapping[str, Any] | None = None,
 ) -> Dataset:
     """Whole episodes, but for a cut at `at_most` transitions. `act` is in the user's units."""
     episodes, rows, space = [], 0, action_space_of(env)
     while rows < at_least:
-        episodes.append(_episode(env, act, int(rng.integers(FIRST_SEED)), at_most - rows))
+        first, _ = env.reset(
+            seed=int(rng.integers(FIRST_SEED)), options=dict(options or {}) or None
+        )
+        episodes.append(_episode(env, act, first, at_most - rows))
         rows += len(episodes[-1]["actions"])
     if isinstance(space, Discrete):
         return replace(Dataset.from_episodes(episodes, discrete=True), action_space=space)
@@ -41,12 +45,12 @@ def record_driver(
     return record(env, act, rng, transitions, transitions)
 
 
-def _episode(env: Any, act: Callable[[Any], Any], seed: int, limit: int) -> dict[str, Any]:
+def _episode(env: Any, act: Callable[[Any], Any], observation: Any, limit: int) -> dict[str, Any]:
     def copied(observation: Any) -> dict[str, np.ndarray]:
         """An environment may write each observation into the same array."""
         return {key: np.array(part, np.float32) for key, part in by_key(observation).items()}
 
-    observation, actions = env.reset(seed=seed)[0], []
+    actions: list[Any] = []
     rewards: list[float] = []
     steps, terminated, truncated = [copied(observation)], False, False
     while not (terminated or truncated or len(rewards) == limit):

@@ -23,7 +23,7 @@ class World:
 
     @property
     def mark(self) -> str:
-        return repr((name_of(self.trial.env), self.trial.max_steps, dict(self.trial.options)))
+        return repr(replace(self.trial, episodes=1).description())
 
     def open(self) -> "OpenWorld":
         return OpenWorld(self)
@@ -56,7 +56,7 @@ class OpenWorld:
     def __init__(self, world: World) -> None:
         from gymnasium import spaces, wrappers
 
-        trial, self._layout = world.trial, world.layout
+        trial, self._layout, self._options = world.trial, world.layout, world.trial.reset_options
         env: Any = make_environment(trial.env, trial.max_steps, **trial.options)
         with about(name_of(trial.env)):
             action_space_of(env)
@@ -71,8 +71,10 @@ class OpenWorld:
     def play(self, act: Act, rng: np.random.Generator, at_least: int, at_most: int) -> Dataset:
         layout = self._layout
         if layout is None:
-            return record(self.env, act, rng, at_least, at_most)
-        played = record(self.env, lambda seen: act(layout.flatten(seen)), rng, at_least, at_most)
+            return record(self.env, act, rng, at_least, at_most, self._options)
+        played = record(
+            self.env, lambda seen: act(layout.flatten(seen)), rng, at_least, at_most, self._options
+        )
         played = played.with_keys(list(layout.shapes)) if played.layout.has_keys else played
         return replace(played, layout=layout)
 

@@ -18,7 +18,7 @@ from dualiq.training.local import Trainer, train_members, unfinished
 from dualiq.training.loop import train_population
 from dualiq.training.member import Member, Observer, Progress, Recipe
 from dualiq.training.packing import Hardware
-from dualiq.training.replay import WARM_UP_FILE, write_episodes
+from dualiq.training.replay import WARM_UP_FILE, write_played
 
 
 def enrol(recipe: Recipe, seeds: list[int], run: Path, snapshots: int = 0) -> list[Member]:
@@ -29,7 +29,7 @@ def enrol(recipe: Recipe, seeds: list[int], run: Path, snapshots: int = 0) -> li
     ]
     claim_run(run, recipe.identity() | {"seeds": seeds}, {"levels": sources, "notes": recipe.notes})
     if recipe.world:
-        write_episodes(run / WARM_UP_FILE, recipe.levels.datasets[-1])
+        write_played(run / WARM_UP_FILE, recipe.levels.datasets[-1])
     return [Member(recipe, seed, seed_folder(run, seed), snapshots) for seed in seeds]
 
 

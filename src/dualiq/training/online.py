@@ -18,7 +18,7 @@ from dualiq.sim.environments import name_of, portable
 from dualiq.sim.evaluation import Trial, checked_trial
 from dualiq.sim.world import World
 from dualiq.training.member import Recipe
-from dualiq.training.replay import WARM_UP_FILE, read_episodes
+from dualiq.training.replay import WARM_UP_FILE, read_played
 
 GUIDED_NOISE = 0.2
 
@@ -48,7 +48,7 @@ def online_recipe(
         warm_up = simulators.submit(world.demonstrate, guide, GUIDED_NOISE, rows, [0]).result()
     # An environment need not repeat itself, so a resumed run keeps the warm-up that it began with.
     if (run / WARM_UP_FILE).exists() and any(run.glob("seed-*")):
-        first = read_episodes(run / WARM_UP_FILE, like=warm_up)
+        first = read_played(run / WARM_UP_FILE, like=warm_up)
         warm_up = first if _sizes(first) == _sizes(warm_up) else warm_up
     levels = Levels([*datasets, replace(warm_up, name="the warm-up", notes=())], guide)
     recipe = Recipe.checked(

@@ -10,7 +10,8 @@ from jaxtyping import Array
 
 from dualiq.methods.contract import Method, Metrics, Results, Settings, Stage, Step
 from dualiq.networks.shapes import Shapes
-from dualiq.training.table import Bounds, Table, draw_rows, gather
+from dualiq.training.sampling import draw_rows, gather
+from dualiq.training.table import Bounds, Table
 
 GPU_UNROLL = 8
 

@@ -57,7 +57,7 @@ class Replay:
                 at_least=due,
                 at_most=self._capacity - self._played,
             )
-            write_episodes(_part_file(self._member, begin), part)
+            write_played(_part_file(self._member, begin), part)
             self._append(part)
             self._table = self._writer.on_device()
         return self._table, self._writer.bounds[0].copy()
@@ -89,12 +89,12 @@ def replay_saved(member: Member) -> Iterator[Member]:
     shutil.rmtree(member.folder / PARTS_FOLDER)
 
 
-def write_episodes(path: Path, played: Dataset) -> None:
+def write_played(path: Path, played: Dataset) -> None:
     arrays = {field: np.ascontiguousarray(getattr(played, field)) for field in FIELDS}
     write_atomically(path, save(arrays))
 
 
-def read_episodes(path: Path, like: Dataset) -> Dataset:
+def read_played(path: Path, like: Dataset) -> Dataset:
     with intact(path):
         arrays: dict[str, Any] = load_file(path)
         return replace(like, origins=None, **{field: arrays[field] for field in FIELDS})
@@ -110,4 +110,4 @@ def _part_files(member: Member) -> list[Path]:
 
 def _parts(member: Member) -> Iterator[Dataset]:
     warm_up = member.recipe.levels.datasets[-1]
-    return (read_episodes(path, like=warm_up) for path in _part_files(member))
+    return (read_played(path, like=warm_up) for path in _part_files(member))

@@ -1,19 +1,16 @@
-"""The data on the device, and sampling from it there."""
+"""The scaled data, laid out for the device."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, PRNGKeyArray
 
 from dualiq.data.dataset import Dataset
 from dualiq.data.levels import Levels
 from dualiq.data.limits import MAX_ROWS, blocks, require_memory
 from dualiq.data.spaces import Continuous
 from dualiq.errors import DualiqError
-from dualiq.methods.contract import Batch, Draw
 from dualiq.networks.shapes import Shapes
 
 GUIDE_WIDTH = 4_096  # a guess at the values that a given policy holds per row as it acts
@@ -140,69 +137,3 @@ def _fill_returns(returns_to_go: np.ndarray, dataset: Dataset) -> None:
         episodes = np.searchsorted(dataset.last_rows, np.arange(block.start, block.stop))
         returns_to_go[block] = to_end[block] - after_episode[episodes]
     returns_to_go[dataset.first_rows] = dataset.returns  # to the last bit, for thresholds on them
-
-
-def draw_rows(table: Table, bounds: Bounds, pool: Any, draw: Draw, key: PRNGKeyArray) -> Array:
-    if draw.source.startswith("weighted"):
-        groups, rows_each = pool.shape
-        places = jax.random.randint(key, (groups, max(1, draw.size // groups)), 0, rows_each)
-        return jnp.take_along_axis(pool, places, axis=1).reshape(-1)
-    last = len(bounds) - 1
-    cuts = {
-        "equal": range(last + 1),
-        "halves": (0, 1, last),
-        "pooled": (0, last),
-        "best": (0, 1),
-        "rest": (1, last),
-    }
-    edges = bounds[np.array(cuts[draw.source]), None]
-    start, stop = edges[:-1], edges[1:]
-    if draw.recent:
-        start = jnp.maximum(start, stop - draw.recent)
-    rows = jax.random.randint(key, (len(start), max(1, draw.size // len(start))), start, stop)
-    if draw.initial:
-        # The start of the following episode: that of the row's own would favour long episodes.
-        following = table.episode_ends[rows] + 1
-        rows = jnp.where(following < stop, following, start)
-    rows = rows.reshape(-1)
-    if not draw.goals:
-        return rows
-    # Log-uniform in the steps to the goal, so that near and far ones suit any episode length.
-    share = jax.random.uniform(jax.random.fold_in(key, 1), rows.shape)
-    left = table.episode_ends[rows] - rows
-    return jnp.stack([rows, rows + jnp.minimum(((left + 2) ** share).astype(int) - 1, left)])
-
-
-def gather(table: Table, bounds: Bounds, draw: Draw, rows: Array, shapes: Shapes) -> Batch:
-    def as_read(actions: Array) -> Array:
-        return jax.nn.one_hot(actions, shapes.actions) if shapes.discrete else actions
-
-    more: dict[str, Array] = {}
-    if draw.goals:
-        rows, later = rows
-        more["goals"] = table.observations[table.next_rows[later]]
-    in_episode = jnp.ones(rows.shape, bool)
-    if draw.window:
-        ends, rows = table.episode_ends[rows, None], rows[:, None] + jnp.arange(draw.window)
-        in_episode, rows = rows <= ends, jnp.minimum(rows, ends)
-    next_rows, terminals = table.next_rows[rows], table.terminals[rows]
-    if table.proposed is not None:
-        more["proposed"] = as_read(table.proposed[rows])
-        more["next_proposed"] = as_read(table.proposed[next_rows])
-    levels = (rows[..., None] >= bounds[1:-1]).sum(-1)
-    first_rows = jnp.searchsorted(table.episode_ends, table.episode_ends[rows])
-    return Batch(
-        observations=table.observations[rows],
-        actions=as_read(table.actions[rows]),
-        next_observations=table.observations[next_rows],
-        rewards=table.rewards[rows],
-        terminals=terminals,
-        has_backup=terminals | (next_rows != rows),
-        levels=levels,
-        ranks=1 - levels / max(1, shapes.levels - 1),
-        in_episode=in_episode,
-        times=rows - first_rows,
-        returns_to_go=table.returns_to_go[rows],
-        episode_returns=table.returns_to_go[first_rows],
-        **more,
-    )

@@ -16,7 +16,8 @@ from dualiq.errors import DualiqError
 from dualiq.methods.contract import Draw, Results
 from dualiq.training.population import Population
 from dualiq.training.program import Program, Traits
-from dualiq.training.table import Table, gather
+from dualiq.training.sampling import gather
+from dualiq.training.table import Table
 
 POOL_ROWS = 2**20
 BLOCK_ROWS = 2**12
