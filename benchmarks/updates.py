@@ -52,7 +52,7 @@ def inputs(method: Method, folder: str) -> dict:
     given: dict = {"data": levels}
     if needs.environment:
         env = "HalfCheetah-v5" if needs.accepts_continuous else "CartPole-v1"
-        given |= {"env": env, "episodes": 1, "max_steps": 100}
+        given |= {"data": levels[: needs.levels], "env": env, "episodes": 1, "max_steps": 100}
     if needs.policy == "required":
         given["policy"] = dualiq.train(
             levels, folder, method="bc", steps=1, assess=False, quiet=True

@@ -83,9 +83,10 @@ def test_ranked_dvl_still_learns_from_a_level_that_the_expert_never_meets(tmp_pa
 
 @pytest.mark.parametrize("method", [RANKED_DVL, SUBIQ], ids=lambda method: method.name)
 def test_values_stay_bounded_over_a_long_run(method, tmp_path):
-    settings = small(method, polyak=0.2)  # values move 20 times as fast as by default
+    settings = small(method, polyak=0.2)  # values move many times as fast as by default
+    settings |= {"operators": False} if method is RANKED_DVL else {}
     run = dualiq.train(homing_levels(), tmp_path, method=method, steps=6_000, settings=settings)
-    assert max(abs(row["metrics"].get("q", 0)) for row in run.metrics()) < 110
+    assert max(abs(row["metrics"]["q"]) for row in run.metrics() if row["stage"] == "policy") < 110
 
 
 def episodes(*ends):

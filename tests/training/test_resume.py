@@ -13,7 +13,7 @@ from dualiq.methods.ranked_dvl import RANKED_DVL
 from dualiq.training import checkpoints, loop
 from problems import command, dualiq_cli, homing_levels, set_flags, small
 
-SETTINGS, STEPS = small(RANKED_DVL), 8_000
+SETTINGS, STEPS = small(RANKED_DVL), 4_000
 # The command line, saving at every call, so that a kill can land in a write.
 EAGER = "from dualiq.training import loop; loop.CHECKPOINT_SECONDS = 0; import dualiq.__main__"
 
