@@ -88,9 +88,8 @@ def _reward(settings: GenericSettings, shapes: Shapes) -> tuple[list[Stage], Rew
             return [], lambda batch, _: settings.reward_scale * batch.rewards
         case reads:
             discriminator = Discriminator(settings, reads, "pooled")
-            return [
-                discriminator.stage(shapes, settings.discriminator_steps)
-            ], discriminator.log_ratio
+            first = discriminator.stage(shapes, settings.discriminator_steps)
+            return [first], discriminator.log_ratio
 
 
 def q_stages(settings: DualQSettings, shapes: Shapes) -> list[Stage]:

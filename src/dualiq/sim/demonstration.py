@@ -9,9 +9,10 @@ from dualiq.data.limits import MAX_LEVELS, MAX_ROWS
 from dualiq.errors import DualiqError
 from dualiq.policy.models import Policy
 from dualiq.sim.evaluation import Trial, checked_trial
+from dualiq.sim.suites import SIZES
 from dualiq.sim.world import World
 
-SIZES, SIGMAS = (1_000, 10_000, 25_000), (0.3, 0.6)
+SIGMAS = (0.3, 0.6)
 
 
 def collect_from(

@@ -11,6 +11,7 @@ from dualiq.files import read_json
 
 DEMONSTRATORS = Path(__file__).with_name("demonstrators")
 SUITES = ("noisy", "biased", "half-trained")
+SIZES = (1_000, 10_000, 25_000)  # transitions per level
 # Mean returns of random actions and of the waypoint controller, over 200 episodes.
 MAZES = {
     "PointMaze_UMaze-v3": {"random": 12.1, "expert": 247.8},
@@ -72,7 +73,7 @@ def suite_levels(
         *better, last = suite_levels(task, "noisy", sizes, sigmas)
         return [*better, HalfTrained(task, last.number, last.transitions, 0.0, biased=False)]
     task = find_task(task, tasks())
-    sizes = sizes or ((100, 5_000, 10_000) if is_panda(task) else (1_000, 10_000, 25_000))
+    sizes = sizes or ((100, 5_000, 10_000) if is_panda(task) else SIZES)
     sigmas = sigmas or [level["sigma"] for level in tasks()[task][suite]]
     if len(sizes) != len(sigmas) + 1:
         raise DualiqError(f"{len(sigmas) + 1} levels need as many sizes, not {len(sizes)}.")
