@@ -18,6 +18,7 @@ from dualiq.methods.contract import Draw
 from dualiq.networks.shapes import Shapes
 from dualiq.training.sampling import draw_rows, gather
 from dualiq.training.table import build_table
+from exporting import check_export
 from problems import homing_levels, python, small
 
 QUICK = {"method": "bc", "steps": 200, "settings": small(BC)}
@@ -192,3 +193,17 @@ def test_a_newer_format_or_a_damaged_policy_is_refused(run, tmp_path):
         dualiq.Run(copy)
     with pytest.raises(DualiqError, match="damaged"):
         dualiq.load_policy(copy)
+
+
+@pytest.mark.parametrize("name", ["ranked-dvl", "ibc", "decision-transformer", "trail", "choice"])
+def test_a_policy_of_format_3_still_acts_as_it_did(name):
+    policy = dualiq.load_policy(STORED / f"policies-3/{name}.safetensors")
+    expected = json.loads((STORED / "policies-3/expected.json").read_text())[name]
+    actions = [policy(observation, reward=-1) for observation in expected["observations"]]
+    # In a search, rounding can decide between two candidates that are nearly as good.
+    tolerance = (0.02 if name == "ibc" else 1e-4) * np.abs(expected["actions"]).max(0)
+    assert (np.abs(np.subtract(actions, expected["actions"])) <= tolerance).all()
+    check_export(policy, np.array(expected["observations"]))
+    if "rewards" in expected:
+        reward = dualiq.load_reward(STORED / "policies-3/reference-reward.safetensors")
+        assert_allclose(reward(expected["observations"], actions), expected["rewards"], rtol=1e-3)
