@@ -7,8 +7,8 @@ from dualiq.data.levels import Levels
 from dualiq.errors import DualiqError
 from dualiq.files import write_atomically
 from dualiq.judging.assessment import assess
-from dualiq.methods.bc import BC
-from dualiq.methods.ranked_dvl import RANKED_DVL
+from dualiq.methods.imitation.bc import BC
+from dualiq.methods.ranked.ranked_dvl import RANKED_DVL
 from dualiq.report.plots import plot_scores
 from dualiq.sim.collection import collect_plan
 from dualiq.sim.evaluation import Trial

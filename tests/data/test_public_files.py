@@ -8,7 +8,7 @@ import pytest
 
 import dualiq
 from dualiq.bench.spec import DEFINITIONS
-from dualiq.methods.bc import BC
+from dualiq.methods.imitation.bc import BC
 from problems import small
 
 ROOT = os.environ.get("DUALIQ_PUBLIC_DATA")

@@ -15,7 +15,7 @@ from dualiq.duality.divergences import (
     add_divergence,
 )
 from dualiq.duality.in_sample import dual_value_loss, gumbel_loss
-from dualiq.methods.generic import DUAL_V
+from dualiq.methods.offline_rl.dual import DUAL_V
 from problems import homing_levels, homing_score, small
 
 each_divergence = pytest.mark.parametrize("divergence", DIVERGENCES.values(), ids=DIVERGENCES)

@@ -5,8 +5,8 @@ import pytest
 
 import dualiq
 from dualiq import Dataset, DualiqError
-from dualiq.methods.bc import BC
-from dualiq.methods.ranked_dvl import RANKED_DVL
+from dualiq.methods.imitation.bc import BC
+from dualiq.methods.ranked.ranked_dvl import RANKED_DVL
 from dualiq.sim.video import choose_renderer
 from exporting import check_export
 from problems import dualiq_cli, python, small

@@ -19,8 +19,8 @@ from dualiq.data.splitting import hold_out
 from dualiq.judging.episodes import episode_scores
 from dualiq.judging.judges import Judges
 from dualiq.judging.sorting import sort_into_levels
-from dualiq.methods.bc import BC
-from dualiq.methods.ranked_dvl import RANKED_DVL
+from dualiq.methods.imitation.bc import BC
+from dualiq.methods.ranked.ranked_dvl import RANKED_DVL
 from problems import corridor, dualiq_cli, homing, homing_expert, small
 
 HOSTILE = "=<img src=x onerror=document.title='run'> $a_b$"

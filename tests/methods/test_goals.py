@@ -9,8 +9,8 @@ import dualiq
 from dualiq import Dataset
 from dualiq.data.levels import Levels
 from dualiq.methods.contract import Draw
-from dualiq.methods.gofar import GOFAR
-from dualiq.methods.vip import VIP
+from dualiq.methods.goals.gofar import GOFAR
+from dualiq.methods.goals.vip import VIP
 from dualiq.networks.shapes import Shapes
 from dualiq.training.sampling import draw_rows, gather
 from dualiq.training.table import build_table

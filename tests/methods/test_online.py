@@ -6,7 +6,7 @@ import pytest
 
 import dualiq
 from dualiq import Dataset
-from dualiq.methods.bc import BC
+from dualiq.methods.imitation.bc import BC
 from dualiq.methods.registry import methods
 from dualiq.training.program import advance
 from exporting import check_export

@@ -12,8 +12,8 @@ from scipy.special import softmax
 
 from dualiq.duality import inverse_q
 from dualiq.duality.ranking import bradley_terry_loss
-from dualiq.methods.soft_q import Values
-from dualiq.methods.subiq import SubIQSettings, critic_loss
+from dualiq.methods.parts.soft_q import Values
+from dualiq.methods.ranked.subiq import SubIQSettings, critic_loss
 
 STATES, ACTIONS, DISCOUNT, TINY = 4, 3, 0.9, 1e-9
 SHAPE = (STATES, ACTIONS)

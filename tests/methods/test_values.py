@@ -6,10 +6,10 @@ import pytest
 import dualiq
 from dualiq import Dataset
 from dualiq.data.levels import Levels
-from dualiq.methods.bc import BC
-from dualiq.methods.f_dvl import IQL
-from dualiq.methods.ranked_dvl import RANKED_DVL
-from dualiq.methods.subiq import SUBIQ
+from dualiq.methods.imitation.bc import BC
+from dualiq.methods.offline_rl.f_dvl import IQL
+from dualiq.methods.ranked.ranked_dvl import RANKED_DVL
+from dualiq.methods.ranked.subiq import SUBIQ
 from problems import CELLS, corridor_levels, from_units, homing, homing_expert, homing_levels, small
 
 

@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 
 import dualiq
 from dualiq import Dataset, DualiqError
-from dualiq.methods.bc import BC
+from dualiq.methods.imitation.bc import BC
 from dualiq.sim.collection import demonstrate
 from dualiq.sim.suites import LevelSpec, is_panda, normalised_score, suite_levels, tasks
 from problems import dualiq_cli, small

@@ -8,10 +8,10 @@ from numpy.testing import assert_allclose
 import dualiq
 from dualiq import Dataset
 from dualiq.data.levels import Levels
-from dualiq.methods.bc import BC
-from dualiq.methods.ranked_dvl import RANKED_DVL
-from dualiq.methods.recoil import RECOIL
-from dualiq.methods.subiq import SUBIQ
+from dualiq.methods.imitation.bc import BC
+from dualiq.methods.imitation.recoil import RECOIL
+from dualiq.methods.ranked.ranked_dvl import RANKED_DVL
+from dualiq.methods.ranked.subiq import SUBIQ
 from dualiq.training.execution import enrol
 from dualiq.training.local import train_members
 from dualiq.training.member import Observer, Recipe

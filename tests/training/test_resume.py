@@ -9,7 +9,7 @@ import time
 import pytest
 
 import dualiq
-from dualiq.methods.ranked_dvl import RANKED_DVL
+from dualiq.methods.ranked.ranked_dvl import RANKED_DVL
 from dualiq.training import checkpoints, loop
 from problems import command, dualiq_cli, homing_levels, set_flags, small
 

@@ -13,8 +13,8 @@ import dualiq
 import writers
 from dualiq import Dataset, DualiqError
 from dualiq.data.levels import Levels
-from dualiq.methods.bc import BC
 from dualiq.methods.contract import Draw
+from dualiq.methods.imitation.bc import BC
 from dualiq.networks.shapes import Shapes
 from dualiq.training.sampling import draw_rows, gather
 from dualiq.training.table import build_table

@@ -16,7 +16,7 @@ from dualiq.judging.cross_fitting import cross_fit
 from dualiq.judging.episodes import mean_scores
 from dualiq.judging.findings import ASSESSMENT_FILE, ASSESSMENT_FORMAT, MIN_GAP, PERCENTILES
 from dualiq.judging.suspects import likeliest_levels
-from dualiq.methods.termination import TerminationSettings
+from dualiq.methods.parts.termination import TerminationSettings
 
 MANY_SUSPECTS = 0.25
 SHOWN = ("name", "episodes", "transitions", "lengths", "returns", "terminated", "warnings")

@@ -4,33 +4,33 @@ from importlib.metadata import entry_points
 
 from dualiq.data.levels import Levels
 from dualiq.errors import unknown
-from dualiq.methods.adversarial import OPIRL, OPOLO
-from dualiq.methods.algae import ALGAEDICE
-from dualiq.methods.atac import ATAC
-from dualiq.methods.bc import BC, W_BC
 from dualiq.methods.contract import Method
-from dualiq.methods.cql import CQL
-from dualiq.methods.decision_transformer import DECISION_TRANSFORMER
-from dualiq.methods.dice import DEMODICE, LOBSDICE, SMODICE
-from dualiq.methods.dwbc import DWBC
-from dualiq.methods.f_dvl import F_DVL, IQL, XQL
-from dualiq.methods.gendice import GENDICE
-from dualiq.methods.generic import DUAL_Q, DUAL_V, OPTIDICE
-from dualiq.methods.gofar import GOFAR
-from dualiq.methods.ibc import IBC
-from dualiq.methods.iq_learn import IQ_LEARN
-from dualiq.methods.logistic import LOGISTIC_Q, P2IL
-from dualiq.methods.ranked_dvl import RANKED_DVL
-from dualiq.methods.recoil import RECOIL
-from dualiq.methods.recoil_exact import RECOIL_Q, RECOIL_V
-from dualiq.methods.reps import REPS
-from dualiq.methods.sac import SAC
-from dualiq.methods.sqil import SQIL
-from dualiq.methods.subiq import A_IQ, SQRF, SUBIQ
-from dualiq.methods.td3_bc import ORIL, RCE, TD3_BC
-from dualiq.methods.top_bc import TOP_BC
-from dualiq.methods.trail import TRAIL
-from dualiq.methods.vip import VIP
+from dualiq.methods.evaluation.gendice import GENDICE
+from dualiq.methods.goals.gofar import GOFAR
+from dualiq.methods.goals.vip import VIP
+from dualiq.methods.imitation.bc import BC, W_BC
+from dualiq.methods.imitation.dice import DEMODICE, LOBSDICE, SMODICE
+from dualiq.methods.imitation.dwbc import DWBC
+from dualiq.methods.imitation.ibc import IBC
+from dualiq.methods.imitation.iq_learn import IQ_LEARN
+from dualiq.methods.imitation.recoil import RECOIL
+from dualiq.methods.imitation.recoil_exact import RECOIL_Q, RECOIL_V
+from dualiq.methods.imitation.sqil import SQIL
+from dualiq.methods.imitation.trail import TRAIL
+from dualiq.methods.offline_rl.algae import ALGAEDICE
+from dualiq.methods.offline_rl.atac import ATAC
+from dualiq.methods.offline_rl.cql import CQL
+from dualiq.methods.offline_rl.decision_transformer import DECISION_TRANSFORMER
+from dualiq.methods.offline_rl.dual import DUAL_Q, DUAL_V, OPTIDICE
+from dualiq.methods.offline_rl.f_dvl import F_DVL, IQL, XQL
+from dualiq.methods.offline_rl.reps import REPS
+from dualiq.methods.offline_rl.td3_bc import ORIL, RCE, TD3_BC
+from dualiq.methods.offline_rl.top_bc import TOP_BC
+from dualiq.methods.online.adversarial import OPIRL, OPOLO
+from dualiq.methods.online.logistic import LOGISTIC_Q, P2IL
+from dualiq.methods.online.sac import SAC
+from dualiq.methods.ranked.ranked_dvl import RANKED_DVL
+from dualiq.methods.ranked.subiq import A_IQ, SQRF, SUBIQ
 
 BUILT_IN = (
     *(RANKED_DVL, SUBIQ, SQRF, A_IQ, BC, W_BC, IBC, IQ_LEARN, SQIL, DEMODICE, DWBC, TRAIL),

@@ -1,0 +1,1 @@
+"""Methods that evaluate a given policy."""

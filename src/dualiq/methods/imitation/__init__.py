@@ -1,0 +1,1 @@
+"""Methods that imitate an expert, with or without other data."""

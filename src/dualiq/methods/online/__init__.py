@@ -1,0 +1,1 @@
+"""Methods that act in an environment as they learn."""

@@ -1,0 +1,1 @@
+"""The stages and settings that methods share."""
