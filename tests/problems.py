@@ -3,9 +3,11 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import gymnasium
 import numpy as np
+import pytest
 
 from dualiq import Dataset
 
@@ -92,6 +94,13 @@ def small(method, **more):
     fields = method.settings.model_fields
     hidden = {name: (32, 32) for name in fields if name.endswith("_hidden")}
     return {name: value for name, value in sizes.items() if name in fields} | hidden | more
+
+
+def real_file(name):
+    """One of the recordings in the folder DUALIQ_REAL_DATA. Without it, the test is skipped."""
+    if not (root := os.environ.get("DUALIQ_REAL_DATA")):
+        pytest.skip("DUALIQ_REAL_DATA is not set")
+    return Path(root, name)
 
 
 def command(*words):

@@ -175,3 +175,7 @@ def test_the_summary_points_at_unflagged_resets_and_constant_columns():
     assert (summary["episodes"], summary["transitions"]) == (1, 300)
     assert "float32: 1" in summary["warnings"][0]
     assert "after rows 99, 199" in summary["warnings"][1]
+
+
+def test_an_angle_that_wraps_is_not_taken_for_a_reset():
+    assert not summarise(Dataset.from_arrays(np.arange(0, 30, 0.02) % (2 * np.pi)))["warnings"]

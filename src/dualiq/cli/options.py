@@ -10,7 +10,9 @@ from dualiq.errors import DualiqError
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Seed = Annotated[int | None, Option(help="Only this seed's policy.")]
 Steps = Annotated[int | None, Option(help="Main updates. By default, the method's own number.")]
-Episodes = Annotated[int | None, Option(help="Episodes to evaluate: 20, or 100 on Panda tasks.")]
+Episodes = Annotated[
+    int | None, Option(help="Episodes to evaluate: 20, or 100 on Panda and Push-T.")
+]
 MaxSteps = Annotated[int | None, Option(help="Replace the environment's time limit.")]
 Set = Annotated[
     list[str] | None,
@@ -21,7 +23,7 @@ Read = Annotated[
     Option(
         metavar="KEY=VALUE",
         help="How to read the data: keys, discrete, action_low, action_high, ends, time_limit; "
-        "for tables also observations, actions, reward, episode and so on. Repeatable.",
+        "for tables and zarr also observations, actions, reward, episode and so on. Repeatable.",
     ),
 ]
 RankBy = Annotated[

@@ -19,8 +19,10 @@ from dualiq.data.readers.episodes import read_episodes
 from dualiq.data.readers.imitation import read_imitation_folder
 from dualiq.data.readers.npz import read_npz
 from dualiq.data.readers.robomimic import read_robomimic
-from dualiq.data.readers.roles import ROLES
+from dualiq.data.readers.roles import TABLE_OPTIONS
+from dualiq.data.readers.zarr import read_zarr
 from dualiq.data.validation import validate
+from dualiq.data.zarr_store import is_zarr_folder, is_zarr_zip
 from dualiq.errors import DualiqError, about
 
 # What the formats' libraries raise on a damaged file, and what a missing or odd part causes.
@@ -51,8 +53,10 @@ def load(source: Any, /, *, name: str | None = None, **options: Any) -> Dataset:
         except DAMAGE as error:
             detail = f"{error} is missing" if isinstance(error, KeyError) else str(error)[:300]
             raise DualiqError(f"it is damaged or cannot be read: {detail}") from error
-        if not log.from_table and (named := sorted(chosen.model_fields_set & {*ROLES, "decimal"})):
+        if named := sorted(chosen.model_fields_set & {*TABLE_OPTIONS} - {*log.options_used}):
             raise DualiqError(f"the option {named[0]} is for tables; to choose keys, use keys.")
+        if "keys" in log.options_used:
+            chosen = chosen.model_copy(update={"keys": None})
         return assemble(log, chosen, name)
 
 
@@ -92,7 +96,7 @@ def _read_path(path: Path, options: ReadOptions) -> Log:
     if h5py.is_hdf5(path):
         return _read_hdf5(path, options)
     if magic.startswith(b"PK\x03\x04"):
-        return read_npz(path)
+        return read_zarr(path, options) if is_zarr_zip(path) else read_npz(path)
     if magic.startswith(b"\x80"):
         raise DualiqError("it is a pickle. Pickles can run code, so they are never read.")
     if magic.startswith(b"\x1f\x8b"):
@@ -142,5 +146,7 @@ def _read_folder(folder: Path, options: ReadOptions) -> Log:
     inside = sorted(file.parent.parent for pattern in patterns for file in folder.glob(pattern))
     if len(inside) == 1:
         return minari.read_minari(inside[0] / "data", options)
+    if not inside and is_zarr_folder(folder):
+        return read_zarr(folder, options)
     hint = f" It holds {', '.join(map(str, inside[:10]))}; name each, best first." if inside else ""
-    raise DualiqError(f"the folder is not a Minari, LeRobot or imitation data set.{hint}")
+    raise DualiqError(f"the folder is not a Minari, LeRobot, zarr or imitation data set.{hint}")

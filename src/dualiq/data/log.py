@@ -31,7 +31,7 @@ class Log:
     action_names: tuple[str, ...] = ()
     labels: dict[str, Any] = field(default_factory=dict)  # one value per episode id
     notes: list[str] = field(default_factory=list)
-    from_table: bool = False
+    options_used: tuple[str, ...] = ()  # those that name parts of the source, and were followed
 
 
 class ReadOptions(BaseModel):
@@ -46,7 +46,7 @@ class ReadOptions(BaseModel):
     ends: Literal["auto", "terminal", "timeout"] = "auto"
     time_limit: PositiveInt | None = None
 
-    # Tables only: the columns of each role, by name or by a pattern such as `joint_*`.
+    # A table's columns or a zarr store's arrays, by name or by a pattern such as `joint_*`.
     observations: Names | None = None
     next_observations: Names | None = None
     actions: Names | None = None

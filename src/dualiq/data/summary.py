@@ -1,5 +1,6 @@
 """What `inspect` says of a data set."""
 
+import math
 from dataclasses import asdict
 from typing import Any
 
@@ -72,9 +73,12 @@ def _moves(dataset: Dataset, standardiser: Standardiser) -> np.ndarray:
     """How far each observation is from the next row's, in standard deviations."""
     observations = dataset.observations
     moves = np.empty(len(dataset) - 1, np.float32)
+    # A column that spans one turn may be an angle, which wraps without a reset.
+    angles = np.isclose(np.ptp(observations, axis=0), math.tau, rtol=0.01)
     for block in blocks(len(moves), observations.shape[1]):
-        change = (observations[1:][block] - observations[block]) * standardiser.gain
-        moves[block] = np.abs(change).mean(axis=1)
+        change = np.abs(observations[1:][block] - observations[block])
+        change[:, angles] = np.minimum(change[:, angles], np.abs(math.tau - change[:, angles]))
+        moves[block] = (change * standardiser.gain).mean(axis=1)
     return moves
 
 

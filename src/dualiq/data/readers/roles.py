@@ -30,6 +30,7 @@ SUCCESS = r"(is_|next_)?success"
 _NOT_AN_ACTION = r"log_?p|(log_?)?(probs?|probability|probabilities)|logits?|mask|values?"
 _DOUBTFUL = r"(^|_)(prev|previous|last|id|time|timestamp|(log)?probs?)($|_)"
 ROLES = (*_STEMS, *_SINGLE)
+TABLE_OPTIONS = (*ROLES, "decimal")
 
 Roles = dict[str, list[str]]
 

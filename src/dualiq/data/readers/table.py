@@ -11,7 +11,15 @@ from dualiq.data.limits import MAX_MAGNITUDE, require_memory
 from dualiq.data.log import Log, ReadOptions
 from dualiq.data.readers.arrow import Columns, innermost, is_numeric
 from dualiq.data.readers.labels import episode_labels
-from dualiq.data.readers.roles import Roles, find_roles, is_positional, listed, next_twins, plain
+from dualiq.data.readers.roles import (
+    TABLE_OPTIONS,
+    Roles,
+    find_roles,
+    is_positional,
+    listed,
+    next_twins,
+    plain,
+)
 from dualiq.data.readers.row_order import arrange_rows
 from dualiq.data.spaces import PLAIN
 from dualiq.errors import DualiqError
@@ -67,7 +75,7 @@ def read_columns(
     def observations(role: str, rows: Any) -> dict[str, np.ndarray]:
         return _by_key(values[role][rows], table, roles["observations"], keyed)
 
-    log = Log(observations("observations", steps), notes=notes, from_table=True)
+    log = Log(observations("observations", steps), notes=notes, options_used=TABLE_OPTIONS)
     if "next_observations" in roles:
         if values["next_observations"].shape != values["observations"].shape:
             raise DualiqError("the next observations and the observations differ in width.")
