@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# PyBullet has wheels for Python 3.11 only; `make test EXTRAS=dev,panda,robotics` adds all tasks.
+# PyBullet has wheels for Python 3.11 only; `make test EXTRAS=dev,panda,pusht,robotics` adds
+# all tasks.
 EXTRAS ?= dev
 # The pins are those that CI tests, on Python 3.11. Newer Pythons take the newest releases.
 PINS = $(shell $(PYTHON) -c 'import sys; print("-c constraints.txt" * (sys.version_info < (3, 12)))')

@@ -29,6 +29,8 @@ def write_bench_page(folder: Path, path: Path) -> None:
         "A score is 0 for random actions and 100 for the expert. Cells are the mean ± standard "
         "deviation over seeds, and IQM is the interquartile mean."
     )
+    if any(result.own_score for result in results):
+        text += " A task's own score runs from 0 to 1, and stays out of the overall figures."
     sections = [Section("Results", [text], header, rows)]
     if (curves := folder / "curves.png").exists():
         sections.append(Section("Learning curves", image=curves.read_bytes()))
@@ -44,7 +46,8 @@ def _read_results(path: Path) -> list[Result]:
                 {k: re.sub(r"^'(?=\s*[=+@-])", "", v) for k, v in row.items()}
                 for row in csv.DictReader(file)
             ]
-        scored = {row["task"] for row in rows if row["score"]}
+        own = {row["task"] for row in rows if row.get("own_score") == "True"}
+        scored = {row["task"] for row in rows if row["score"]} - own
         return [
             Result(
                 row["task"],
@@ -53,8 +56,10 @@ def _read_results(path: Path) -> list[Result]:
                 row["state"],
                 score=float(row["score"]) if row["score"] else None,
                 mean_return=float(row["mean_return"]) if row["mean_return"] else None,
+                success_rate=float(row["success_rate"]) if row["success_rate"] else None,
                 reason=row["reason"],
                 scored=row["task"] in scored,
+                own_score=row["task"] in own,
             )
             for row in rows
         ]

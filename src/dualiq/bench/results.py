@@ -25,6 +25,7 @@ class Result:
     seconds: float | None = None
     reason: str = ""
     scored: bool = False  # whether the task has a simulator and reference returns
+    own_score: bool = False  # whether the score is the task's own, from 0 to 1
     curve: dict[int, float] = field(default_factory=dict)  # the score, or else the return
 
     @property
@@ -61,6 +62,7 @@ def make_result(job: Job, outcome: Outcome, last: int) -> Result:
         seconds=status.get("seconds"),
         reason=status.get("reason", ""),
         scored=_has_references(job),
+        own_score=bool(job.trial and job.trial.own_score and task.expert_return is None),
         curve={
             each["step"]: each["mean_return"] if each["score"] is None else each["score"]
             for each in evaluations

@@ -15,7 +15,7 @@ from dualiq.report.plots import plot_curves
 
 COLUMNS = (
     *("task", "method", "seed", "state", "steps"),
-    *("score", "mean_return", "success_rate", "seconds", "reason"),
+    *("score", "mean_return", "success_rate", "seconds", "reason", "own_score"),
 )
 
 
@@ -39,10 +39,12 @@ def summary_rows(results: Sequence[Result]) -> list[list[str]]:
     for result in results:
         cells[result.method][result.task].append(result)
     tasks = list(dict.fromkeys(result.task for result in results))
-    raw = {r.task for r in results if r.score is None and r.mean_return is not None}
+    kinds = {r.task: " (own score)" for r in results if r.own_score} | {
+        r.task: " (raw return)" for r in results if r.score is None and r.mean_return is not None
+    }
     scored = list(dict.fromkeys(result.task for result in results if result.scored))
 
-    header = ["method", *(task + (" (raw return)" if task in raw else "") for task in tasks)]
+    header = ["method", *(task + kinds.get(task, "") for task in tasks)]
     rows = [header + (["mean", "IQM (95% interval)"] if scored else [])]
     for method, by_task in cells.items():
         summary = _overall([by_task[task] for task in scored]) if scored else []
@@ -69,8 +71,11 @@ def _cell(results: Sequence[Result]) -> str:
     failed = sum(result.state == "failed" for result in results)
     if failed == len(results) or results[0].state == "not run":
         return results[0].state
-    text = f"{np.mean(values):.1f}" if values else "not evaluated"
-    text += f" ± {np.std(values, ddof=1):.1f}" if len(values) > 1 else ""
+    digits = 3 if results[0].own_score else 1
+    text = f"{np.mean(values):.{digits}f}" if values else "not evaluated"
+    text += f" ± {np.std(values, ddof=1):.{digits}f}" if len(values) > 1 else ""
+    if rates := [r.success_rate for r in results if r.own_score and r.success_rate is not None]:
+        text += f", {np.mean(rates):.0%} success"
     return text + (f" ({failed} of {len(results)} failed)" if failed else "")
 
 

@@ -11,12 +11,14 @@ import numpy as np
 
 from dualiq.data.spaces import ActionSpace, Continuous, Discrete, Layout
 from dualiq.errors import DualiqError
+from dualiq.sim.suites import is_pusht
 
 if TYPE_CHECKING:  # imported where it is used, because training needs no simulator
     import gymnasium
 
 # Packages that register environments when imported.
 EXTRAS = ("panda_gym", "gymnasium_robotics")
+PUSHT_PACKAGE = "gym_pusht"
 Environment: TypeAlias = "str | gymnasium.envs.registration.EnvSpec"
 
 
@@ -39,19 +41,24 @@ def make_environment(
 
     # Left alone, MuJoCo writes its warnings to a file in the working folder.
     mujoco.set_mju_user_warning(logging.getLogger("mujoco").info)
-    for package in EXTRAS:
+    for package in (PUSHT_PACKAGE,) if is_pusht(name_of(env)) else EXTRAS:
         if isinstance(env, str) and env not in gymnasium.registry:
             with suppress(ImportError):
                 import_module(package)
     try:
-        return gymnasium.make(env, max_episode_steps=max_steps, disable_env_checker=True, **options)
+        made = gymnasium.make(env, max_episode_steps=max_steps, disable_env_checker=True, **options)
     except (gymnasium.error.Error, ImportError) as error:
         raise DualiqError(
             f"cannot make the environment {name_of(env)!r}: {error} (Panda tasks need dualiq's "
-            "extra 'panda'; Adroit and maze tasks need 'robotics'.)"
+            "extra 'panda'; Adroit and maze tasks need 'robotics'; Push-T needs 'pusht'.)"
         ) from error
     except (TypeError, AssertionError) as error:  # a wrong option, or a model that is too old
         raise DualiqError(f"cannot make the environment {name_of(env)!r}: {error!r}") from error
+    if is_pusht(name_of(env)):
+        from dualiq.sim.pusht import quickened
+
+        return quickened(made)
+    return made
 
 
 def name_of(env: Environment) -> str:

@@ -19,7 +19,7 @@ from dualiq.sim.environments import (
     name_of,
     portable,
 )
-from dualiq.sim.suites import is_panda, normalised_score
+from dualiq.sim.suites import is_panda, is_pusht, normalised_score
 
 FIRST_SEED = 2**31  # collection draws its reset seeds below this
 PARTS = 4  # fixed, so that results do not depend on the number of workers
@@ -27,6 +27,7 @@ PARTS = 4  # fixed, so that results do not depend on the number of workers
 
 class Episode(NamedTuple):
     total_reward: float
+    greatest_reward: float
     length: int
     success: bool | None  # None where the environment does not say
 
@@ -48,8 +49,13 @@ class Trial:
 
     @property
     def count(self) -> int:
-        # Panda's episodes are short and their returns vary widely.
-        return self.episodes or (100 if is_panda(name_of(self.env)) else 20)
+        # These tasks' episodes are short and their results vary widely.
+        return self.episodes or (100 if is_panda(name_of(self.env)) or self.own_score else 20)
+
+    @property
+    def own_score(self) -> bool:
+        """Whether the task is scored as Push-T is: by each episode's greatest reward, 0 to 1."""
+        return is_pusht(name_of(self.env))
 
     def shortened(self) -> "Trial":
         """A cheaper trial, for a point on a learning curve."""
@@ -72,10 +78,11 @@ class Trial:
         returns = [episode.total_reward for episode in episodes]
         successes = [episode.success for episode in episodes if episode.success is not None]
         mean = float(np.mean(returns))
+        greatest = float(np.mean([episode.greatest_reward for episode in episodes]))
         return self.description() | {
             "mean_return": mean,
             "std_return": float(np.std(returns)),
-            "score": self.score(mean),
+            "score": greatest if self.own_score else self.score(mean),
             "success_rate": float(np.mean(successes)) if successes else None,
             "mean_length": float(np.mean([episode.length for episode in episodes])),
             "returns": returns,
@@ -100,12 +107,12 @@ def roll_out(trial: Trial, policy: Policy, seeds: list[int]) -> list[Episode]:
     episodes = []
     with make_environment(trial.env, trial.max_steps, **trial.options) as env:
         for seed in seeds:
-            total, length, success = 0.0, 0, None
+            total, greatest, length, success = 0.0, -math.inf, 0, None
             for reward, info in play(env, trial, policy, seed):
-                total, length = total + reward, length + 1
+                total, greatest, length = total + reward, max(greatest, reward), length + 1
                 if (flag := info.get("success", info.get("is_success"))) is not None:
                     success = bool(success or flag)
-            episodes.append(Episode(total, length, success))
+            episodes.append(Episode(total, greatest, length, success))
     return episodes
 
 
@@ -126,7 +133,8 @@ def describe(result: Mapping[str, Any]) -> str:
         f"over {result['episodes']} episodes"
     ]
     if result["score"] is not None:
-        parts.append(f"score {result['score']:.1f}")
+        digits = 3 if is_pusht(result["env"]) else 1
+        parts.append(f"score {result['score']:.{digits}f}")
     if result["success_rate"] is not None:
         parts.append(f"success {result['success_rate']:.0%}")
     return ", ".join(parts)

@@ -36,6 +36,10 @@ def is_panda(task: str) -> bool:
     return task.startswith("Panda")
 
 
+def is_pusht(task: str) -> bool:
+    return "gym_pusht/PushT" in task
+
+
 def normalised_score(task: str, mean_return: float) -> float | None:
     """0 for random actions and 100 for the expert; None for a task that has no references."""
     if not (references := tasks().get(task) or MAZES.get(task)):
