@@ -22,8 +22,9 @@ Read = Annotated[
     list[str] | None,
     Option(
         metavar="KEY=VALUE",
-        help="How to read the data: keys, discrete, action_low, action_high, ends, time_limit; "
-        "for tables and zarr also observations, actions, reward, episode and so on. Repeatable.",
+        help="How to read the data: keys, discrete, choices, action_low, action_high, ends, "
+        "time_limit; for tables and zarr also observations, actions, reward, episode and so on. "
+        "Repeatable.",
     ),
 ]
 RankBy = Annotated[

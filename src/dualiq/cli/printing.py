@@ -46,6 +46,11 @@ def print_summary(summary: Mapping[str, Any]) -> None:
             _some(actions["low"]),
             _some(actions["high"]),
         )
+    if actions and actions["kind"] == "mixed":
+        sizes = list(map(len, actions["choices"]))
+        numbers, choices = sizes.count(0), sum(size > 2 for size in sizes)
+        counts = {"number": numbers, "switch": len(sizes) - numbers - choices, "choice": choices}
+        fields["action kinds"] = ", ".join(f"{kind} × {n}" for kind, n in counts.items() if n)
     if summary["labels"]:
         fields["labels"] = ", ".join(summary["labels"])
     print_fields(fields)

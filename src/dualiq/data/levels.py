@@ -99,11 +99,10 @@ def _aligned(dataset: Dataset, best: Dataset, acting: Dataset) -> Dataset:
         raise _mismatch("action columns", acting, dataset, ", ".join(wanted), ", ".join(names))
     assert dataset.actions is not None
     order = [names.index(name) for name in wanted]
-    bounds = np.array([space.low, space.high])[:, order].tolist()
     return replace(
         dataset,
         actions=dataset.actions[:, order],
-        action_space=Continuous(*map(tuple, bounds)),
+        action_space=space.reordered(order),
         action_names=wanted,
     )
 

@@ -29,6 +29,7 @@ class Log:
     has_final: Any = None  # one per episode id
     action_space: ActionSpace | None = None
     action_names: tuple[str, ...] = ()
+    action_columns: tuple[str, ...] = ()  # the source's name for each, which several may share
     labels: dict[str, Any] = field(default_factory=dict)  # one value per episode id
     notes: list[str] = field(default_factory=list)
     options_used: tuple[str, ...] = ()  # those that name parts of the source, and were followed
@@ -37,10 +38,13 @@ class Log:
 class ReadOptions(BaseModel):
     """The keyword arguments of `load`; `--read KEY=VALUE` on the command line."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
+    )
 
     keys: Names | None = None
     discrete: bool | None = None
+    choices: Names | None = None  # action columns, by name, pattern or number
     action_low: Numbers | None = None
     action_high: Numbers | None = None
     ends: Literal["auto", "terminal", "timeout"] = "auto"

@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 
 from dualiq.data.dataset import Dataset
-from dualiq.data.spaces import PLAIN, ActionSpace, Continuous, Layout
+from dualiq.data.spaces import PLAIN, ActionSpace, Continuous, Layout, Mixed
 from dualiq.errors import DualiqError
 from dualiq.files import new_folder, write_json
 
@@ -96,7 +96,9 @@ def _observation_space(layout: Layout) -> dict[str, Any]:
 
 def _action_space(space: ActionSpace) -> dict[str, Any]:
     if isinstance(space, Continuous):
-        return _box(np.array(space.low), np.array(space.high))
+        box = _box(np.array(space.low), np.array(space.high))
+        # Minari has no flat space that mixes kinds, and ignores this key.
+        return box | ({"choices": space.choices} if isinstance(space, Mixed) else {})
     start, stop = space.values[0], space.values[-1] + 1
     discrete = {"type": "Discrete", "dtype": "int64", "start": start, "n": stop - start}
     # Minari has no sets with gaps, and ignores this key.

@@ -2,16 +2,20 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 
+from dualiq.data.limits import MAX_CHOICES
 from dualiq.errors import DualiqError
 
 PLAIN = ""  # the key of an observation that is one array, not a dict
 MAX_NESTING = 8
+
+Choices = tuple[tuple[float, ...], ...]  # each column's sorted values, or none for a number
 
 
 def by_key(observation: Any, prefix: str = "") -> dict[str, Any]:
@@ -94,6 +98,13 @@ class Continuous:
     def width(self) -> int:
         return len(self.low)
 
+    @property
+    def encoded_width(self) -> int:
+        return self.width
+
+    def reordered(self, order: Sequence[int]) -> "Continuous":
+        return type(self)(*(tuple(field[n] for n in order) for field in astuple(self)))
+
     @cached_property
     def _arrays(self) -> tuple[np.ndarray, ...]:
         low, high = np.array([self.low, self.high], np.float32)
@@ -118,6 +129,101 @@ class Continuous:
 
 
 @dataclass(frozen=True)
+class Mixed(Continuous):
+    """Switches and choices beside numbers, all as float32 columns.
+
+    Networks see a number or a switch as one column in ±1, and a choice among more than two values
+    as one column for each: 1 for the chosen value and -1 for the others.
+    """
+
+    choices: Choices
+
+    @staticmethod
+    def of_counts(counts: Any, starts: Any = 0) -> "Mixed":
+        """Columns that each take so many consecutive whole numbers, as in `MultiDiscrete`."""
+        low, sizes = (np.ravel(part).tolist() for part in np.broadcast_arrays(starts, counts))
+        if not 0 < min(sizes) <= max(sizes) <= MAX_CHOICES:
+            raise DualiqError(f"a choice must have 1 to {MAX_CHOICES:,} values.")
+        choices = tuple(tuple(map(float, range(a, a + n))) for a, n in zip(low, sizes, strict=True))
+        return Mixed(tuple(map(min, choices)), tuple(map(max, choices)), choices)
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        """Where each column begins once encoded, and then where the last ends."""
+        widths = [len(values) if len(values) > 2 else 1 for values in self.choices]
+        return np.cumsum([0, *widths]).tolist()
+
+    @property
+    def encoded_width(self) -> int:
+        return self._starts[-1]
+
+    @cached_property
+    def number_columns(self) -> dict[int, int]:
+        """The encoded column of each number, by the user's column."""
+        return {n: self._starts[n] for n, values in enumerate(self.choices) if not values}
+
+    @cached_property
+    def _segments(self) -> list[tuple[slice, slice, "Continuous | _Switches | _Choice"]]:
+        """Runs of columns that are handled together: the user's, the encoded ones, and how."""
+
+        def kind(column: int) -> tuple[bool, int | None]:
+            values = self.choices[column]
+            return bool(values), column if len(values) > 2 else None
+
+        segments = []
+        for (chosen, alone), run in groupby(range(self.width), kind):
+            columns = list(run)
+            own = slice(columns[0], columns[-1] + 1)
+            part: Continuous | _Switches | _Choice
+            if not chosen:
+                part = Continuous(self.low[own], self.high[own])
+            elif alone is None:
+                part = _Switches(*np.array([(v[0], v[-1]) for v in self.choices[own]], "f").T)
+            else:
+                part = _Choice(np.array(self.choices[alone], np.float32))
+            segments.append((own, slice(self._starts[own.start], self._starts[own.stop]), part))
+        return segments
+
+    def encode(self, actions: np.ndarray) -> np.ndarray:
+        """A value that is not allowed counts as the nearest that is."""
+        actions = np.asarray(actions, np.float32)
+        parts = [part.encode(actions[..., own]) for own, _, part in self._segments]
+        return np.concatenate(parts, axis=-1, dtype=np.float32)
+
+    def rescale(self, encoded: Any) -> Any:
+        if isinstance(encoded, np.ndarray):
+            encoded = encoded.astype(np.float32, copy=False)
+        leading = (slice(None),) * (len(encoded.shape) - 1)
+        parts = [part.rescale(encoded[*leading, columns]) for _, columns, part in self._segments]
+        return encoded.__array_namespace__().concat(parts, axis=-1)
+
+
+@dataclass(frozen=True, eq=False)
+class _Switches:
+    off: np.ndarray
+    on: np.ndarray
+
+    def encode(self, actions: np.ndarray) -> np.ndarray:
+        return np.where(self.on - actions < actions - self.off, 1, -1)
+
+    def rescale(self, encoded: Any) -> Any:
+        return encoded.__array_namespace__().where(encoded > 0, self.on, self.off)
+
+
+@dataclass(frozen=True, eq=False)
+class _Choice:
+    values: np.ndarray
+
+    def encode(self, actions: np.ndarray) -> np.ndarray:
+        nearest = np.abs(actions - self.values).argmin(axis=-1, keepdims=True)
+        return np.where(nearest == np.arange(len(self.values)), 1, -1)
+
+    def rescale(self, encoded: Any) -> Any:
+        xp = encoded.__array_namespace__()
+        return xp.take(self.values, xp.argmax(encoded, axis=-1, keepdims=True), axis=0)
+
+
+@dataclass(frozen=True)
 class Discrete:
     """One of a sorted set of whole numbers. Networks see its position in the set."""
 
@@ -126,6 +232,10 @@ class Discrete:
     @property
     def width(self) -> int:
         return len(self.values)
+
+    @property
+    def encoded_width(self) -> int:
+        return self.width
 
     def encode(self, actions: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.values, actions)
@@ -148,12 +258,31 @@ class Discrete:
 ActionSpace = Continuous | Discrete
 
 
+def column_values(space: ActionSpace) -> Choices:
+    """The only values that each column can take; none for a number that is free to vary."""
+    if isinstance(space, Discrete):
+        return (space.values,)
+    choices = space.choices if isinstance(space, Mixed) else ((),) * space.width
+    columns = zip(choices, space.low, space.high, strict=True)
+    return tuple(tuple(values) or ((low,) if low == high else ()) for values, low, high in columns)
+
+
+def _joint_choices(boxes: Sequence[Continuous]) -> Choices:
+    """A switch that one level never moves was read there as a constant, and is still a switch."""
+    mixed = [box.choices for box in boxes if isinstance(box, Mixed)]
+    columns = zip(*map(column_values, boxes), strict=True)
+    return tuple(
+        tuple(sorted(set().union(*levels))) if all(levels) and any(c[n] for c in mixed) else ()
+        for n, levels in enumerate(columns)
+    )
+
+
 def joint_space(spaces: Sequence[ActionSpace | None]) -> ActionSpace | None:
     """The smallest space that holds all of these, which are of one kind and width."""
     if boxes := [space for space in spaces if isinstance(space, Continuous)]:
-        return Continuous(
-            low=tuple(np.min([box.low for box in boxes], axis=0).tolist()),
-            high=tuple(np.max([box.high for box in boxes], axis=0).tolist()),
-        )
+        low = tuple(np.min([box.low for box in boxes], axis=0).tolist())
+        high = tuple(np.max([box.high for box in boxes], axis=0).tolist())
+        choices = _joint_choices(boxes)
+        return Mixed(low, high, choices) if any(choices) else Continuous(low, high)
     values = {value for space in spaces if isinstance(space, Discrete) for value in space.values}
     return Discrete(tuple(sorted(values))) if values else None

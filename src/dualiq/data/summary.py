@@ -9,8 +9,9 @@ import numpy as np
 from dualiq.data.dataset import Dataset
 from dualiq.data.limits import blocks
 from dualiq.data.scaling import Standardiser
-from dualiq.data.spaces import Discrete
+from dualiq.data.spaces import Continuous, Discrete, Mixed
 
+KINDS = {Continuous: "continuous", Discrete: "discrete", Mixed: "mixed"}
 LEAP = 8  # a step this many times its neighbours and the median one looks like a reset
 
 
@@ -18,7 +19,7 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
     observations, space, returns = dataset.observations, dataset.action_space, dataset.returns
     actions = None
     if space is not None and dataset.actions is not None:
-        kind = "discrete" if isinstance(space, Discrete) else "continuous"
+        kind = KINDS[type(space)]
         actions = {"kind": kind, "width": space.width, **asdict(space), **_range(dataset.actions)}
     return {
         "name": dataset.name,

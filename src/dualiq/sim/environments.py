@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from dualiq.data.spaces import ActionSpace, Continuous, Discrete, Layout
+from dualiq.data.spaces import ActionSpace, Continuous, Discrete, Layout, Mixed, column_values
 from dualiq.errors import DualiqError
 from dualiq.sim.suites import is_pusht
 
@@ -73,7 +73,20 @@ def action_space_of(env: Any) -> ActionSpace:
         return Discrete(tuple(range(space.start, space.start + space.n)))
     if isinstance(space, spaces.Box) and space.is_bounded():
         return Continuous(tuple(space.low.ravel().tolist()), tuple(space.high.ravel().tolist()))
-    raise DualiqError(f"actions must be one discrete choice or a bounded box, not {space}.")
+    if isinstance(space, spaces.MultiBinary):
+        return Mixed.of_counts(np.full(space.shape, 2))
+    if isinstance(space, spaces.MultiDiscrete):
+        return Mixed.of_counts(space.nvec, space.start)
+    raise DualiqError(f"actions must be choices, switches or a bounded box, not {space}.")
+
+
+def for_environment(action: Any, env: "gymnasium.Env") -> Any:
+    """An action in the shape and type that the environment declares."""
+    space = env.action_space
+    shaped = np.reshape(action, space.shape or ())
+    if shaped.dtype.kind == "f" and np.dtype(space.dtype).kind != "f":
+        shaped = np.rint(shaped)
+    return np.asarray(shaped, space.dtype)[()]
 
 
 def for_policy(observation: Any, env: "gymnasium.Env", layout: Layout) -> Any:
@@ -96,12 +109,7 @@ def check_fit(
 ) -> None:
     """Refuse an environment that a policy of this shape cannot act in."""
     with make_environment(env, max_steps, **options) as made:
-        space, problem = made.action_space, None
-        if isinstance(actions, Discrete):
-            if not all(space.contains(np.int64(value)) for value in actions.values):
-                problem = f"it takes actions in {space}, not the choices {actions.values}."
-        elif np.size(getattr(space, "low", ())) != actions.width:
-            problem = f"it takes actions in {space}, not {actions.width} continuous values."
+        problem = _action_problem(made, actions)
         try:
             layout.flatten(for_policy(made.reset(seed=0)[0], made, layout))
         except DualiqError as error:
@@ -110,3 +118,24 @@ def check_fit(
             problem = problem or "it has no time limit; give max_steps."
     if problem:
         raise DualiqError(f"{name_of(env)} does not fit: {problem}")
+
+
+def _action_problem(env: "gymnasium.Env", actions: ActionSpace) -> str | None:
+    from gymnasium import spaces
+
+    space, ours = env.action_space, column_values(actions)
+    if isinstance(space, spaces.Discrete | spaces.MultiBinary | spaces.MultiDiscrete):
+        allowed = column_values(action_space_of(env))
+        fits = len(ours) == len(allowed) and all(
+            values and {*values} <= {*theirs} for values, theirs in zip(ours, allowed, strict=True)
+        )
+    else:
+        fits = isinstance(actions, Continuous) and np.size(getattr(space, "low", ())) == len(ours)
+    if fits:
+        return None
+    if isinstance(actions, Discrete):
+        return f"it takes actions in {space}, not the choices {actions.values}."
+    if isinstance(actions, Mixed):
+        columns = ", ".join("/".join(f"{v:g}" for v in values) or "a number" for values in ours)
+        return f"it takes actions in {space}, not the columns {columns}."
+    return f"it takes actions in {space}, not {actions.width} continuous values."

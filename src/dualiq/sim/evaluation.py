@@ -14,6 +14,7 @@ from dualiq.policy.models import Policy
 from dualiq.sim.environments import (
     Environment,
     check_fit,
+    for_environment,
     for_policy,
     make_environment,
     name_of,
@@ -98,8 +99,7 @@ def play(
     reward, terminated, truncated = 0.0, False, False
     while not (terminated or truncated):
         action = policy(for_policy(observation, env, policy.layout), reward=reward)
-        shaped = action.reshape(env.action_space.shape or ())[()]
-        observation, reward, terminated, truncated, info = env.step(shaped)
+        observation, reward, terminated, truncated, info = env.step(for_environment(action, env))
         yield float(reward), info
 
 

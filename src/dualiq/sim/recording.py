@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from dualiq.data.dataset import Dataset
-from dualiq.data.spaces import Discrete, by_key
-from dualiq.sim.environments import action_space_of
+from dualiq.data.spaces import Discrete, Mixed, by_key
+from dualiq.sim.environments import action_space_of, for_environment
 from dualiq.sim.evaluation import FIRST_SEED
 
 
@@ -28,8 +28,9 @@ def record(
         )
         episodes.append(_episode(env, act, first, at_most - rows))
         rows += len(episodes[-1]["actions"])
-    if isinstance(space, Discrete):
-        return replace(Dataset.from_episodes(episodes, discrete=True), action_space=space)
+    if isinstance(space, Discrete | Mixed):
+        played = Dataset.from_episodes(episodes, discrete=isinstance(space, Discrete))
+        return replace(played, action_space=space)
     return Dataset.from_episodes(episodes, action_low=space.low, action_high=space.high)
 
 
@@ -55,8 +56,7 @@ def _episode(env: Any, act: Callable[[Any], Any], observation: Any, limit: int) 
     steps, terminated, truncated = [copied(observation)], False, False
     while not (terminated or truncated or len(rewards) == limit):
         actions.append(act(observation))
-        shaped = np.reshape(actions[-1], env.action_space.shape)[()]
-        observation, reward, terminated, truncated, _ = env.step(shaped)
+        observation, reward, terminated, truncated, _ = env.step(for_environment(actions[-1], env))
         steps.append(copied(observation))
         rewards.append(reward)
     return {

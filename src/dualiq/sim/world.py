@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dualiq.data.dataset import Dataset
-from dualiq.data.spaces import Discrete, Layout
+from dualiq.data.spaces import Discrete, Layout, Mixed
 from dualiq.errors import DualiqError, about
 from dualiq.sim.environments import action_space_of, make_environment, name_of
 from dualiq.sim.evaluation import Trial
@@ -43,8 +43,10 @@ class World:
                 return (
                     policy(flat) if policy and rng.random() >= sigma else rng.choice(space.values)
                 )
-            if policy is None:
-                return space.rescale(rng.uniform(-1, 1, space.width).astype(np.float32))
+            if policy is None or (isinstance(space, Mixed) and rng.random() < sigma):
+                return space.rescale(rng.uniform(-1, 1, space.encoded_width).astype(np.float32))
+            if isinstance(space, Mixed):  # an environment's has no numbers to disturb
+                return policy(flat)
             noise = sigma * rng.standard_normal(space.width, np.float32)
             return space.rescale(space.encode(policy(flat)) + noise)
 

@@ -12,9 +12,10 @@ import pyarrow.csv
 
 from dualiq.data.limits import require_memory
 from dualiq.data.log import Log, ReadOptions
+from dualiq.data.names import plain
 from dualiq.data.readers.arrow import Columns
 from dualiq.data.readers.cells import Cells
-from dualiq.data.readers.roles import SUCCESS, find_roles, header_likeness, plain
+from dualiq.data.readers.roles import SUCCESS, find_roles, header_likeness
 from dualiq.data.readers.table import FLAGS, read_columns
 from dualiq.errors import DualiqError
 

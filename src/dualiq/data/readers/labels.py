@@ -6,8 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dualiq.data.names import plain
 from dualiq.data.readers.arrow import Columns, innermost, is_numeric, to_array
-from dualiq.data.readers.roles import SUCCESS, plain
+from dualiq.data.readers.roles import SUCCESS
 
 
 def episode_labels(

@@ -1,6 +1,7 @@
 """Minari data sets. Nothing is asked of Minari itself, which imports what a file names."""
 
 import json
+import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,11 +11,11 @@ import numpy as np
 
 from dualiq.data.assemble import choose_keys, is_image
 from dualiq.data.hdf5 import Hdf5, open_hdf5
-from dualiq.data.limits import MAX_CHOICES
+from dualiq.data.limits import MAX_CHOICES, MAX_WIDTH
 from dualiq.data.log import Log, ReadOptions
 from dualiq.data.readers.episodes import read_episodes
 from dualiq.data.readers.grouped import numbered, observation_paths, read_fields
-from dualiq.data.spaces import ActionSpace, Continuous, Discrete
+from dualiq.data.spaces import ActionSpace, Continuous, Discrete, Mixed
 from dualiq.errors import DualiqError
 from dualiq.files import read_json, require_format
 
@@ -22,6 +23,7 @@ HDF5_FILE = "main_data.hdf5"
 METADATA_FILE = "metadata.json"
 STEP_FIELDS = ("actions", "rewards", "terminations", "truncations")
 SUCCESS = ("infos/success", "infos/is_success")
+SUPPORTED = "only Box, Discrete, MultiBinary and MultiDiscrete are supported."
 
 
 def minari_root() -> Path:
@@ -54,7 +56,7 @@ def read_minari_hdf5(file: Hdf5, options: ReadOptions, metadata: dict[str, Any] 
     notes: list[str] = []
     first = file.group(names[0])
     if first.is_group("actions"):
-        raise DualiqError("its actions are a Dict or Tuple; only Box and Discrete are supported.")
+        raise DualiqError(f"its actions are a Dict or Tuple; {SUPPORTED}")
     paths: dict[str, Any] = {field: field for field in STEP_FIELDS}
     paths["observations"] = observation_paths(
         first, "observations", options, notes, _images(metadata)
@@ -66,7 +68,7 @@ def read_minari_hdf5(file: Hdf5, options: ReadOptions, metadata: dict[str, Any] 
 def _read_arrow(folder: Path, options: ReadOptions, metadata: dict[str, Any]) -> Log:
     from dualiq.data.readers.arrow import read_table, struct_leaves, to_array
 
-    shapes = {key: space.get("shape", ()) for key, space in _observation_spaces(metadata)}
+    shapes = {key: _shape(space) for key, space in _observation_spaces(metadata)}
     kinds = {key: space.get("type") for key, space in _observation_spaces(metadata)}
     unusable = {key: "not numeric" for key, kind in kinds.items() if kind == "Text"}
     notes: list[str] = []
@@ -116,13 +118,31 @@ def _space(metadata: dict[str, Any], name: str) -> dict[str, Any]:
 def _action_space(space: dict[str, Any]) -> ActionSpace | None:
     kind = space.get("type")
     if kind == "Box":
-        return Continuous(*(tuple(np.ravel(space[side]).tolist()) for side in ("low", "high")))
+        low, high = (tuple(np.ravel(space[side]).tolist()) for side in ("low", "high"))
+        if "choices" not in space:
+            return Continuous(low, high)
+        if len(space["choices"]) != len(low):
+            raise DualiqError("its action space's choices and bounds differ in number.")
+        return Mixed(low, high, tuple(tuple(sorted(map(float, v))) for v in space["choices"]))
+    if kind == "MultiBinary":
+        return Mixed.of_counts(np.full(_shape(space), 2))
+    if kind == "MultiDiscrete":
+        return Mixed.of_counts(space["nvec"], space.get("start", 0))
     if kind == "Discrete" and space["n"] <= MAX_CHOICES:
         start = space.get("start", 0)
         return Discrete(tuple(space.get("values") or range(start, start + space["n"])))
     if kind not in (None, "Discrete"):
-        raise DualiqError(f"its actions are {kind}; only Box and Discrete are supported.")
+        raise DualiqError(f"its actions are {kind}; {SUPPORTED}")
     return None
+
+
+def _shape(space: dict[str, Any]) -> tuple[int, ...]:
+    if space.get("type") == "MultiBinary":
+        shape = tuple(np.ravel(space["n"]).tolist())
+        if (count := math.prod(shape)) > MAX_WIDTH:
+            raise DualiqError(f"it declares {count:,} switches; the limit is {MAX_WIDTH:,}.")
+        return shape
+    return np.shape(space["nvec"]) if "nvec" in space else tuple(space.get("shape", ()))
 
 
 def _leaf_spaces(space: dict[str, Any], path: str = "") -> Iterator[tuple[str, dict[str, Any]]]:

@@ -3,9 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 
 from dualiq.data.log import ReadOptions
+from dualiq.data.names import matches, plain
 from dualiq.errors import DualiqError, unknown
 
 NO_OBSERVATIONS = "no column looks like an observation"
@@ -33,11 +33,6 @@ ROLES = (*_STEMS, *_SINGLE)
 TABLE_OPTIONS = (*ROLES, "decimal")
 
 Roles = dict[str, list[str]]
-
-
-def plain(name: str) -> str:
-    """A name without its case and punctuation: `Obs[0]` and `obs_0` are the same."""
-    return re.sub(r"[\W_]+", "_", name.lower()).strip("_")
 
 
 def find_roles(names: Sequence[str], options: ReadOptions) -> Roles:
@@ -88,7 +83,7 @@ def header_likeness(names: Sequence[str], options: ReadOptions) -> int:
     ]
     return sum(
         any(re.fullmatch(pattern, plain(name)) for pattern in usual)
-        or any(_matches(name, pattern) for pattern in given)
+        or any(matches(name, pattern) for pattern in given)
         for name in names
     )
 
@@ -104,18 +99,14 @@ def listed(names: Sequence[str]) -> str:
     return ", ".join(shown)
 
 
-def _matches(name: str, pattern: str) -> bool:
-    return plain(name) == plain(pattern) or fnmatchcase(name.lower(), pattern.lower())
-
-
 def _matching(patterns: Sequence[str], names: Sequence[str]) -> list[str]:
     found = []
     for pattern in patterns:
         exact = [name for name in names if name == pattern]
-        matches = exact or [name for name in names if _matches(name, pattern)]
-        if not matches:
+        named = exact or [name for name in names if matches(name, pattern)]
+        if not named:
             raise unknown("column", pattern, names)
-        found += _by_number(matches) if is_positional(matches) else matches
+        found += _by_number(named) if is_positional(named) else named
     return found
 
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 from dualiq.data.assemble import choose_keys, is_image
 from dualiq.data.limits import MAX_MAGNITUDE, require_memory
 from dualiq.data.log import Log, ReadOptions
+from dualiq.data.names import plain
 from dualiq.data.readers.arrow import Columns, innermost, is_numeric
 from dualiq.data.readers.labels import episode_labels
 from dualiq.data.readers.roles import (
@@ -18,7 +19,6 @@ from dualiq.data.readers.roles import (
     is_positional,
     listed,
     next_twins,
-    plain,
 )
 from dualiq.data.readers.row_order import arrange_rows
 from dualiq.data.spaces import PLAIN
@@ -93,6 +93,8 @@ def read_columns(
             not is_positional(roles["actions"]) and len(roles["actions"]) == log.actions.shape[1]
         )
         log.action_names = tuple(map(plain, roles["actions"])) if named else ()
+        widths = list(map(math.prod, table.shapes(roles["actions"])))
+        log.action_columns = tuple(np.repeat(roles["actions"], widths).tolist())
     if "reward" in roles:
         log.rewards = values["reward"][steps]
     # A flag on a last observation belongs to the step before it.
@@ -177,8 +179,8 @@ def _typed_actions(
     if matrix.shape[1] > 1 or not (pa.types.is_integer(kind) or pa.types.is_boolean(kind)):
         return matrix[steps]
     whole = table.matrix(names, np.float64)[steps].astype(np.int64)
-    told = options.discrete is not None or options.action_low or options.action_high
-    if told or np.abs(whole).max() < SMALL_CHOICE:
+    told = options.discrete is not None or options.choices is not None
+    if told or options.action_low or options.action_high or np.abs(whole).max() < SMALL_CHOICE:
         return whole
     if (count := len(np.unique(whole))) > SMALL_CHOICE:
         return matrix[steps]

@@ -68,6 +68,8 @@ def read_zarr(source: Path, options: ReadOptions) -> Log:
     if actions:
         parts = [values[name].reshape(rows, -1) for name in actions.values()]
         log.actions = parts[0] if len(parts) == 1 else np.hstack(parts)
+        widths = [part.shape[1] for part in parts]
+        log.action_columns = tuple(np.repeat(list(actions), widths).tolist())
     if single.pop("ends", None):
         log.episode_ids = _episode_ids(values[ENDS], rows)
     for field, name in single.items():
