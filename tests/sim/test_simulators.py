@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from importlib.util import find_spec
 
 import gymnasium
@@ -12,23 +13,35 @@ from dualiq import Dataset, DualiqError
 from dualiq.methods.bc import BC
 from dualiq.sim.collection import demonstrate
 from dualiq.sim.suites import LevelSpec, is_panda, normalised_score, suite_levels, tasks
-from problems import dualiq_cli, small
+from problems import dualiq_cli, python, small
 
 needs_panda = pytest.mark.skipif(not find_spec("panda_gym"), reason="needs the extra 'panda'")
 TASKS = [pytest.param(task, marks=[needs_panda] * is_panda(task)) for task in tasks()]
+# These fall in about one episode in seven, and which ones depends on the processor's rounding.
+# The median of 21 episodes is a fall on fewer than one machine in 10,000.
+FALLING = ("Ant-v5", "Humanoid-v5")
 
 
 @pytest.mark.parametrize("task", TASKS)
 def test_the_demonstrators_still_earn_their_returns(task):
-    expert = demonstrate(LevelSpec(task, 0, 400 if is_panda(task) else 3_001, 0.0, False), seed=0)
+    transitions = 400 if is_panda(task) else 21_001 if task in FALLING else 9_001
+    expert = demonstrate(LevelSpec(task, 0, transitions, 0.0, False), seed=0)
     assert normalised_score(task, np.median(expert.returns[:-1])) == pytest.approx(100, abs=10)
+
+
+def test_mujoco_leaves_no_log_in_the_working_folder(tmp_path):
+    make = "from dualiq.sim.environments import make_environment as m; m('HalfCheetah-v5')"
+    python(make, cwd=tmp_path)
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("suite", ["noisy", "biased"])
 def test_lower_levels_are_worse_and_follow_from_the_seed(suite):
-    level = suite_levels("halfcheetah", suite, sizes=[1, 1, 2_000])[-1]
+    # A noisy cheetah scores from 0 to 50, by when it flips over, so the mean needs many episodes.
+    level = suite_levels("halfcheetah", suite, sizes=[1, 1, 20_000])[-1]
+    assert 10 < normalised_score(level.task, demonstrate(level, seed=0).returns.mean()) < 50
+    level = replace(level, transitions=2_000)
     data = demonstrate(level, seed=0)
-    assert 10 < normalised_score(level.task, data.returns.mean()) < 50
     assert_array_equal(data.actions, demonstrate(level, seed=0).actions)
     assert not np.array_equal(data.actions, demonstrate(level, seed=1).actions)
 

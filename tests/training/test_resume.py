@@ -11,11 +11,16 @@ import pytest
 import dualiq
 from dualiq.methods.ranked_dvl import RANKED_DVL
 from dualiq.training import checkpoints, loop
-from problems import command, dualiq_cli, homing_levels, set_flags, small
+from problems import dualiq_cli, homing_levels, set_flags, small
 
 SETTINGS, STEPS = small(RANKED_DVL), 4_000
 # The command line, saving at every call, so that a kill can land in a write.
 EAGER = "from dualiq.training import loop; loop.CHECKPOINT_SECONDS = 0; import dualiq.__main__"
+# The command line, as a terminal starts it. A background job's children inherit SIGINT as ignored.
+IN_FOREGROUND = (
+    "import signal as s; s.signal(s.SIGINT, s.default_int_handler); "
+    "s.pthread_sigmask(s.SIG_UNBLOCK, [s.SIGINT]); import dualiq.__main__"
+)
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +70,8 @@ def test_killed_at_random_moments_it_ends_bit_for_bit_the_same(data, unbroken, t
 
 
 def test_ctrl_c_saves_and_a_second_process_is_refused(data, unbroken, tmp_path):
-    process = subprocess.Popen(command(*words(data, tmp_path)), stderr=subprocess.PIPE, text=True)
+    line = [sys.executable, "-c", IN_FOREGROUND, *map(str, words(data, tmp_path))]
+    process = subprocess.Popen(line, stderr=subprocess.PIPE, text=True)
     wait_for_rows(process, tmp_path, 5)
     process.send_signal(signal.SIGSTOP)
     second = dualiq_cli(*words(data, tmp_path))
