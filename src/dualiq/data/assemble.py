@@ -1,18 +1,20 @@
-"""From a reader's `Log` to a checked `Dataset`."""
+"""From a reader's `Log` to checked transitions."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from dualiq.data.actions import resolve_actions
 from dualiq.data.arrays import as_rows, numeric, one_per_row
-from dualiq.data.dataset import Dataset
 from dualiq.data.ends import id_ends, resolve_ends
 from dualiq.data.limits import MAX_ROWS, blocks
 from dualiq.data.log import Log, ReadOptions
 from dualiq.data.spaces import PLAIN, Layout, by_key
+from dualiq.data.transitions import Transitions
 from dualiq.errors import DualiqError, unknown
+
+Kind = TypeVar("Kind", bound=Transitions)
 
 
 def is_image(shape: tuple[int, ...]) -> bool:
@@ -41,7 +43,7 @@ def choose_keys(
     return chosen
 
 
-def assemble(log: Log, options: ReadOptions, name: str) -> Dataset:
+def assemble(kind: type[Kind], log: Log, options: ReadOptions, name: str) -> Kind:
     notes = list(log.notes)
     layout = _layout(log.observations, options, notes)
     observations = _flatten(log.observations, layout, "observations", None)
@@ -79,7 +81,7 @@ def assemble(log: Log, options: ReadOptions, name: str) -> Dataset:
     names = log.episode_names
     if names is None and log.episode_ids is not None:
         names = np.ravel(log.episode_ids)[source_ends]
-    return Dataset(
+    return kind(
         name=name,
         layout=layout,
         observations=observations,

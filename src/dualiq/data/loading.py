@@ -1,36 +1,25 @@
 """`load`: choosing a reader from the content."""
 
-import csv
-import zlib
 from collections.abc import Mapping, Sequence
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import h5py
 
-from dualiq.data.assemble import assemble
 from dualiq.data.dataset import Dataset
 from dualiq.data.hdf5 import open_hdf5
+from dualiq.data.intake import take_in
 from dualiq.data.log import Log, ReadOptions
 from dualiq.data.readers import d3rlpy, d4rl, minari
 from dualiq.data.readers.episodes import read_episodes
 from dualiq.data.readers.imitation import read_imitation_folder
 from dualiq.data.readers.npz import read_npz
 from dualiq.data.readers.robomimic import read_robomimic
-from dualiq.data.readers.roles import TABLE_OPTIONS
 from dualiq.data.readers.zarr import read_zarr
-from dualiq.data.validation import validate
 from dualiq.data.zarr_store import is_zarr_folder, is_zarr_zip
-from dualiq.errors import DualiqError, about
-
-# What the formats' libraries raise on a damaged file, and what a missing or odd part causes.
-DAMAGE = (
-    *(OSError, EOFError, RuntimeError, MemoryError, ArithmeticError),
-    *(ValueError, LookupError, TypeError, AttributeError),
-    *(BadZipFile, zlib.error, csv.Error),
-)
+from dualiq.errors import DualiqError
 
 
 def load(source: Any, /, *, name: str | None = None, **options: Any) -> Dataset:
@@ -38,26 +27,13 @@ def load(source: Any, /, *, name: str | None = None, **options: Any) -> Dataset:
 
     `options` are the fields of `ReadOptions`, which the page on data describes.
     """
-    chosen = validate(ReadOptions, options, "option")
     if isinstance(source, Dataset):
         if options:
             raise DualiqError(f"{source.name} is already read; give its options to `load`.")
         return source
-    on_disk = isinstance(source, str | PathLike)
-    name = name or (str(source) if on_disk else "data")
-    with about(name):
-        try:
-            log = _read_path(Path(source), chosen) if on_disk else _read_object(source, chosen)
-        except DualiqError:
-            raise
-        except DAMAGE as error:
-            detail = f"{error} is missing" if isinstance(error, KeyError) else str(error)[:300]
-            raise DualiqError(f"it is damaged or cannot be read: {detail}") from error
-        if named := sorted(chosen.model_fields_set & {*TABLE_OPTIONS} - {*log.options_used}):
-            raise DualiqError(f"the option {named[0]} is for tables; to choose keys, use keys.")
-        if "keys" in log.options_used:
-            chosen = chosen.model_copy(update={"keys": None})
-        return assemble(log, chosen, name)
+    if isinstance(source, str | PathLike):
+        return take_in(Dataset, partial(_read_path, Path(source)), name or str(source), options)
+    return take_in(Dataset, partial(_read_object, source), name or "data", options)
 
 
 def as_sources(data: Any) -> Sequence[Any]:
@@ -66,8 +42,6 @@ def as_sources(data: Any) -> Sequence[Any]:
 
 
 def _read_object(source: Any, options: ReadOptions) -> Log:
-    if isinstance(source, Log):
-        return source
     if isinstance(source, list | tuple):
         return read_episodes(source)
     if isinstance(source, Mapping) and {"observations", "obs"} & source.keys():

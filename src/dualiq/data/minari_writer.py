@@ -9,15 +9,15 @@ from typing import Any
 import h5py
 import numpy as np
 
-from dualiq.data.dataset import Dataset
 from dualiq.data.spaces import PLAIN, ActionSpace, Continuous, Layout, Mixed
+from dualiq.data.transitions import Transitions
 from dualiq.errors import DualiqError
 from dualiq.files import new_folder, write_json
 
 MINARI_VERSION = "0.5.3"
 
 
-def write_minari(dataset: Dataset, folder: str | PathLike[str], **metadata: Any) -> None:
+def write_minari(dataset: Transitions, folder: str | PathLike[str], **metadata: Any) -> None:
     """Minari requires rewards and last observations. Fillers for them are marked as such."""
     if dataset.actions is None or dataset.action_space is None:
         raise DualiqError(f"Minari needs actions, and {dataset.name} has none.")
@@ -58,7 +58,7 @@ def write_minari(dataset: Dataset, folder: str | PathLike[str], **metadata: Any)
             _write_episodes(dataset, dataset.actions, file)
 
 
-def _write_episodes(dataset: Dataset, actions: np.ndarray, file: h5py.File) -> None:
+def _write_episodes(dataset: Transitions, actions: np.ndarray, file: h5py.File) -> None:
     finals = dict(zip(dataset.extra_rows.tolist(), dataset.extra_observations, strict=True))
     rewards = np.zeros(len(dataset), np.float32) if dataset.rewards is None else dataset.rewards
     for number, (first, last) in enumerate(zip(dataset.first_rows, dataset.last_rows, strict=True)):
