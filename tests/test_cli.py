@@ -1,4 +1,5 @@
 import json
+from importlib.metadata import version
 
 import numpy as np
 import pytest
@@ -58,6 +59,11 @@ def test_inspect_and_methods_print_json(folder):
     assert "2 terminated, 1 timed out" in dualiq_cli("inspect", folder / "good.npz").stdout
     names = {method["name"] for method in json.loads(dualiq_cli("methods", "--json").stdout)}
     assert {"ranked-dvl", "subiq", "bc"} <= names
+
+
+def test_the_version_is_the_installed_one():
+    done = dualiq_cli("--version")
+    assert (done.returncode, done.stdout) == (0, f"dualiq {version('dualiq')}\n")
 
 
 def test_help_imports_nothing_heavy():

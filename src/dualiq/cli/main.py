@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option, Typer
+from typer import Argument, Exit, Option, Typer
 from typer.core import TyperCommand
 
 import dualiq
@@ -32,6 +32,24 @@ def main() -> None:
         app()
     except (DualiqError, OSError) as error:
         sys.exit(f"dualiq: {error}")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"dualiq {version('dualiq')}")
+        raise Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        Option("--version", help="Print the version.", callback=_print_version, is_eager=True),
+    ] = False,
+) -> None:
+    """The options that come before a command."""
 
 
 def _read(sources: list[str], read: list[str] | None, rule: str | None) -> list[Any]:
