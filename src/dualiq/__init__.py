@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from dualiq.policy.storage import load_ratio as load_ratio
     from dualiq.policy.storage import load_representation as load_representation
     from dualiq.policy.storage import load_reward as load_reward
-    from dualiq.reporting import write_report as write_report
+    from dualiq.report.writing import write_report as write_report
     from dualiq.sim.collection import collect as collect
     from dualiq.sim.wrapper import LearnedReward as LearnedReward
     from dualiq.training.folder import Run as Run
@@ -48,7 +48,7 @@ _HOMES = {
     "score": "api.scoring",
     "select": "api.selection",
     "train": "api.training",
-    "write_report": "reporting",
+    "write_report": "report.writing",
 }
 __all__ = list(_HOMES)
 

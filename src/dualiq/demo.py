@@ -9,7 +9,7 @@ from dualiq.files import write_atomically
 from dualiq.judging.assessment import assess
 from dualiq.methods.bc import BC
 from dualiq.methods.ranked_dvl import RANKED_DVL
-from dualiq.report.plots import plot_scores
+from dualiq.plots import plot_scores
 from dualiq.sim.collection import collect_plan
 from dualiq.sim.evaluation import Trial
 from dualiq.sim.suites import normalised_score, suite_levels

@@ -9,9 +9,9 @@ from dualiq.bench.planning import Job
 from dualiq.data.dataset import Dataset
 from dualiq.files import write_atomically, write_csv
 from dualiq.judging.findings import PERCENTILES
+from dualiq.plots import plot_boxes
 from dualiq.policy.models import Reward
 from dualiq.policy.storage import load_reward, model_file
-from dualiq.report.plots import plot_boxes
 
 SAMPLED_ROWS = 5_000
 

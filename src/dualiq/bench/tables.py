@@ -11,7 +11,7 @@ import numpy as np
 from dualiq.bench.results import Result
 from dualiq.bench.statistics import bootstrap_interval, interquartile_mean
 from dualiq.files import write_atomically, write_csv
-from dualiq.report.plots import plot_curves
+from dualiq.plots import plot_curves
 
 COLUMNS = (
     *("task", "method", "seed", "state", "steps"),

@@ -1,1 +1,1 @@
-"""Plots and the HTML page."""
+"""The HTML report of a run or of a bench."""

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from dualiq.judging.findings import data_warnings, read_assessment, run_warnings
+from dualiq.plots import plot_curves, plot_percentiles
 from dualiq.policy.storage import POLICY_FILE
 from dualiq.report.page import Section, write_page
-from dualiq.report.plots import plot_curves, plot_percentiles
 from dualiq.training.folder import Run
 
 SHOWN_SUSPECTS = 200

@@ -12,7 +12,7 @@ def write_report(folder: str | PathLike[str]) -> Path:
     """Write `report.html` into a run's or a bench's folder, and return its path."""
     path = Path(folder, "report.html")
     if Path(folder, "bench.json").exists():
-        from dualiq.bench.page import write_bench_page  # it imports JAX
+        from dualiq.report.bench_page import write_bench_page  # it imports JAX
 
         write_bench_page(Path(folder), path)
     else:
