@@ -23,8 +23,10 @@ if __name__ == "__main__":
     logged = data.rewards * DISCOUNT ** (np.arange(len(data)) - data.first_rows[data.episode_ids])
     print(f"the data's own: {logged.sum() / data.episodes:.1f}")
     for gain in GAINS:
-        *hidden, (weight, bias) = best.networks[0]
-        policy = replace(best, networks=[[*hidden, (gain * weight, gain * bias)]])
+        (network,) = best.controller.networks
+        *hidden, (weight, bias) = network.layers
+        network = replace(network, layers=[*hidden, (gain * weight, gain * bias)])
+        policy = replace(best, controller=replace(best.controller, networks=[network]))
         with make_environment(TASK) as env, tempfile.TemporaryDirectory() as out:
             returns = [
                 sum(

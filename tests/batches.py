@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp
 
+from dualiq.methods.cloning import ONE_STEP
 from dualiq.methods.contract import Batch, Step
 from dualiq.methods.registry import methods
 from dualiq.networks.shapes import Shapes
@@ -58,6 +59,10 @@ def slope(network, *inputs):
     )
 
 
+def auto(settings, name):
+    return getattr(settings, name, None) == "auto"
+
+
 class Case:
     """A method's untrained networks, with one hidden layer each and no randomness in the loss."""
 
@@ -70,7 +75,8 @@ class Case:
         # Stand-ins for what the data would decide.
         decided = {"reward_scale": 1.0, "initial_value": 0.0, "cloning": 25.0, "expert_weight": 2.0}
         decided |= {"ignored_levels": ()}
-        settings = settings.decided(**{k: v for k, v in decided.items() if k in fields})
+        decided |= ONE_STEP | {"play": 1, "head": "categorical" if discrete else "mean"}
+        settings = settings.decided(**{k: v for k, v in decided.items() if auto(settings, k)})
         self.stages = {s.name: s for s in method.stages(settings, Shapes(3, 2, discrete, 3))}
         self.states, self.earlier, self.nets, rng = {}, {}, {}, np.random.default_rng(0)
         for stage in self.stages.values():

@@ -46,7 +46,7 @@ def test_the_bench_definition_is_valid(tmp_path):
 
 
 def test_every_setting_of_every_method_is_documented():
-    pages = [DOCS / "methods.md", *DOCS.glob("methods/*.md")]
+    pages = [DOCS / "methods.md", DOCS / "actor.md", *DOCS.glob("methods/*.md")]
     named = set(re.findall(r"`([\w-]+)", "".join(page.read_text() for page in pages)))
     for name, method in methods().items():
         assert not {name, *method.settings.model_fields} - named
@@ -55,3 +55,18 @@ def test_every_setting_of_every_method_is_documented():
 def test_the_table_of_methods_is_the_generated_one():
     rows = ["| " + " | ".join([f"`{name}`", *rest]) + " |" for name, *rest in overview(BUILT_IN)]
     assert "\n".join(rows) in (DOCS / "methods.md").read_text()
+
+
+def test_the_documented_head_is_one_file(tmp_path):
+    (tmp_path / "median.py").write_text(blocks(DOCS / "architecture.md", "python")[1])
+    code = """
+import dualiq, numpy as np, onnxruntime
+from dualiq.policy import heads
+heads.__path__.append(".")
+data = dualiq.Dataset.from_arrays(np.zeros((5, 1)), [0.0, 1.0, 2.0, 3.0, 10.0])
+dualiq.train(data, "run", steps=500, settings={"head": "median", "actor_hidden": [8]})
+dualiq.export("run", "a.onnx")
+(exported,) = onnxruntime.InferenceSession("a.onnx").run(None, {"observation": [[0.0]]})
+assert abs(dualiq.load_policy("run")([0.0])[0] - 2) < 0.5 and abs(exported[0, 0] - 2) < 0.5
+"""
+    python(code, cwd=tmp_path)

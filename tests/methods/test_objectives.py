@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from dualiq.duality.bellman import masked_mean
 from dualiq.duality.in_sample import advantage_weights, expectile_loss
 from dualiq.duality.inverse_q import soft_value
-from dualiq.networks.actors import sample_squashed
 from dualiq.networks.mlp import MLP
 from dualiq.networks.shapes import noise
+from dualiq.policy.heads.gaussian import Gaussian
 
 numbers = st.floats(-50, 50, width=32)
 five = st.lists(numbers, min_size=5, max_size=5).map(lambda values: np.array(values, "f"))
@@ -39,8 +39,12 @@ def test_a_masked_mean_ignores_what_it_masks():
 
 
 def test_squashed_densities_integrate_to_one():
-    mean, spread = np.full((1, 1), 0.3), np.full((1, 1), 0.4)
-    _, log_density = sample_squashed(jax.random.key(0), mean, spread, mask=np.ones(1), count=50_000)
+    head, draws = Gaussian(), noise(jax.random.key(0), (50_000, 1))
+    network, mask = lambda: jax.numpy.array([[0.3, 0.4]]), np.ones(1)
+    actions, log_density = head.sample_with_log_prob(network, draws, mask)
+    inside = np.abs(actions[:, 0]) < 0.99
+    again = head.log_prob(network, actions, mask)
+    np.testing.assert_allclose(again[inside], log_density[inside], atol=1e-3)
     assert np.exp(-log_density).mean() == pytest.approx(2, rel=0.03)  # the length of ±1
 
 

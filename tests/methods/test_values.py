@@ -10,6 +10,7 @@ from dualiq.methods.imitation.bc import BC
 from dualiq.methods.offline_rl.f_dvl import IQL
 from dualiq.methods.ranked.ranked_dvl import RANKED_DVL
 from dualiq.methods.ranked.subiq import SUBIQ
+from dualiq.methods.resolving import resolve
 from problems import CELLS, corridor_levels, from_units, homing, homing_expert, homing_levels, small
 
 
@@ -49,7 +50,7 @@ def test_a_level_that_acts_at_random_is_named_and_not_cloned(tmp_path):
     aimless = homing(lambda x, rng: rng.uniform(-1, 1, x.shape), 300, 2)
     sloppy = homing(lambda x, rng: homing_expert(x) + rng.normal(0, 3, x.shape), 300, 3)
     few, states = homing_levels()[0].select(slice(20)), aimless.observations
-    assert RANKED_DVL.settings().resolved(Levels([few, sloppy, aimless]))[0].ignored_levels == (3,)
+    assert resolve(RANKED_DVL, {}, Levels([few, sloppy, aimless]))[0].ignored_levels == (3,)
     run = dualiq.train([few, aimless], tmp_path, steps=1_000, settings=small(RANKED_DVL))
     assert run.description["notes"] == ["Level 2 acts at random, so it is not cloned."]
     assert np.abs(from_units(run.policy()(states)) - homing_expert(states)).mean() < 0.1
@@ -107,8 +108,8 @@ def episodes(*ends):
 )
 def test_termination_takes_its_meaning_from_the_expert(best, rest, meaning):
     levels = Levels([episodes(*best), episodes(*rest)])
-    assert RANKED_DVL.settings().resolved(levels)[0].termination == meaning
-    assert RANKED_DVL.settings(termination="success").resolved(levels)[0].termination == "success"
+    assert resolve(RANKED_DVL, {}, levels)[0].termination == meaning
+    assert resolve(RANKED_DVL, {"termination": "success"}, levels)[0].termination == "success"
 
 
 @pytest.mark.parametrize("preset", ["paper", "released"])
@@ -132,4 +133,4 @@ def test_without_conservatism_the_recovered_reward_prefers_the_experts_action(tm
 
 def test_subiq_refuses_a_scale_at_which_finishing_does_not_pay():
     with pytest.raises(dualiq.DualiqError, match="value_cap above 900"):
-        SUBIQ.settings(discount=0.999).resolved(Levels(corridor_levels()))
+        resolve(SUBIQ, {"discount": 0.999}, Levels(corridor_levels()))

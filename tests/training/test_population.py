@@ -38,7 +38,7 @@ def member(method, levels, out, seed=0, **settings):
 
 
 def last_layer(member):
-    return dualiq.load_policy(member.folder).networks[0][-1][0]
+    return dualiq.load_policy(member.folder).controller.networks[0].layers[-1][0]
 
 
 @pytest.mark.parametrize(
@@ -98,5 +98,7 @@ dualiq.train(sys.argv[1] + "/data", sys.argv[1] + "/sharded", **{options})
     for seed in range(3):
         sharded = dualiq.load_policy(tmp_path / "sharded", seed)
         assert_allclose(
-            sharded.networks[0][-1][0], plain.policy(seed).networks[0][-1][0], atol=2e-5
+            sharded.controller.networks[0].layers[-1][0],
+            plain.policy(seed).controller.networks[0].layers[-1][0],
+            atol=2e-5,
         )

@@ -20,6 +20,7 @@ from dualiq.judging.selection import sampled, save_held_out
 from dualiq.judging.sorting import sort_into_levels
 from dualiq.methods.contract import Method
 from dualiq.methods.registry import choose_method, find_method
+from dualiq.policy.guide import Guide
 from dualiq.policy.models import Policy
 from dualiq.policy.storage import as_policy
 from dualiq.sim.evaluation import Trial, checked_trial, describe
@@ -112,15 +113,13 @@ def train(
     return run
 
 
-def _guide(source: Policy | str | PathLike[str] | None, data: Sequence[Dataset]) -> Policy | None:
+def _guide(source: Policy | str | PathLike[str] | None, data: Sequence[Dataset]) -> Guide | None:
     if source is None:
         return None
     policy = as_policy(source)
-    if policy.memory:
-        raise DualiqError("the given policy must have no memory.")
     if data:
         require_fit(policy, Levels(data))
-    return policy
+    return Guide(policy)
 
 
 def _arranged(

@@ -10,10 +10,10 @@ from pathlib import Path
 from dualiq.bench.spec import BenchSpec, MethodSpec, TaskSpec
 from dualiq.bench.tasks import prepare_task, require_room
 from dualiq.data.levels import Levels
-from dualiq.data.validation import validate
 from dualiq.errors import DualiqError, about
 from dualiq.judging.sorting import sort_into_levels
 from dualiq.methods.registry import find_method
+from dualiq.methods.resolving import given_settings
 from dualiq.sim.evaluation import Trial
 from dualiq.training.execution import enrol
 from dualiq.training.member import Member, Recipe
@@ -39,7 +39,7 @@ def checked_methods(spec: BenchSpec, remote: bool = False) -> list[MethodSpec]:
     for entry in methods:
         with about(entry.name):
             method = find_method(entry.method or entry.name)
-            validate(method.settings, entry.settings, "setting")
+            given_settings(method, entry.settings)
             if method.policy is None:
                 raise DualiqError("it gives no policy to score.")
             if remote and method.needs.environment:

@@ -9,6 +9,7 @@ from typing import Literal, Protocol
 
 import numpy as np
 
+from dualiq.data.coding import Coding
 from dualiq.data.dataset import Dataset
 from dualiq.data.familiarity import Familiarity
 from dualiq.data.limits import MAX_LEVELS
@@ -21,7 +22,8 @@ class Guide(Protocol):
     """A given policy."""
 
     @property
-    def networks(self) -> list[list[tuple[np.ndarray, np.ndarray]]]: ...
+    def mark(self) -> str:
+        """A hash of it."""
 
     def __call__(self, observation: np.ndarray) -> np.ndarray: ...
 
@@ -29,14 +31,18 @@ class Guide(Protocol):
 class Levels:
     """What a method trains on, with the scaling that all levels share."""
 
-    def __init__(self, datasets: Sequence[Dataset], guide: Guide | None = None) -> None:
+    def __init__(
+        self, datasets: Sequence[Dataset], guide: Guide | None = None, columns: Sequence[str] = ()
+    ) -> None:
+        """`columns` names those of the data's extra columns that batches are to carry."""
         if not 0 < len(datasets) <= MAX_LEVELS:
             raise DualiqError(f"give 1 to {MAX_LEVELS} data sets, not {len(datasets)}.")
         acting = next((each for each in datasets if each.actions is not None), datasets[0])
         self.datasets = [_aligned(dataset, datasets[0], acting) for dataset in datasets]
         self.action_names = acting.action_names
-        self.layout, self.guide = datasets[0].layout, guide
+        self.layout, self.guide, self.columns = datasets[0].layout, guide, columns
         self.action_space = _joint_action_space(self.datasets)
+        self.coding: Coding | None = None
 
     def __len__(self) -> int:
         return len(self.datasets)
@@ -54,6 +60,21 @@ class Levels:
         vars(scaled).pop("familiarity", None)
         return scaled
 
+    def coded_by(self, coding: Coding) -> "Levels":
+        coded = self.scaled_by(self.standardiser)
+        coded.coding = coding
+        return coded
+
+    def holding(self, parts: Sequence[Dataset]) -> "Levels":
+        """With a part of each level in its place. The scaling and the fingerprint stay."""
+        smaller = self.scaled_by(self.standardiser)
+        smaller.fingerprint, smaller.datasets = self.fingerprint, list(parts)
+        return smaller
+
+    @property
+    def best_acting(self) -> Dataset:
+        return next(level for level in self if level.actions is not None)
+
     @cached_property
     def familiarity(self) -> Familiarity:
         return Familiarity.fit([dataset.observations for dataset in self], self.standardiser)
@@ -66,8 +87,7 @@ class Levels:
         """A hash per level of everything that training reads."""
         marks = {f"level {n}": _fingerprint(dataset) for n, dataset in enumerate(self, 1)}
         if self.guide:
-            weights = b"".join(w.tobytes() for net in self.guide.networks for w, _ in net)
-            marks["the given policy"] = hashlib.sha256(weights).hexdigest()[:32]
+            marks["the given policy"] = self.guide.mark
         return marks
 
 
@@ -99,11 +119,10 @@ def _aligned(dataset: Dataset, best: Dataset, acting: Dataset) -> Dataset:
         raise _mismatch("action columns", acting, dataset, ", ".join(wanted), ", ".join(names))
     assert dataset.actions is not None
     order = [names.index(name) for name in wanted]
-    bounds = np.array([space.low, space.high])[:, order].tolist()
     return replace(
         dataset,
         actions=dataset.actions[:, order],
-        action_space=Continuous(*map(tuple, bounds)),
+        action_space=space.reordered(order),
         action_names=wanted,
     )
 

@@ -1,7 +1,8 @@
 """The map between the user's units and the networks'. It is saved with the policy."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,19 @@ import numpy as np
 from dualiq.data.limits import blocks
 
 CLIP = 10.0
+RADIUS = 2**0.5  # gives the sine of a uniform angle a deviation of 1
 
 
 @dataclass(frozen=True, eq=False)
 class Standardiser:
     mean: np.ndarray
     gain: np.ndarray  # 1 / standard deviation, or 0 for a constant column
+    angles: tuple[tuple[int, float], ...] = ()  # the columns that wrap, each with its period
+
+    @property
+    def width(self) -> int:
+        """That of the features. An angle's column holds its sine, and its cosine comes last."""
+        return len(self.mean) + len(self.angles)
 
     @staticmethod
     def fit(arrays: Sequence[np.ndarray]) -> "Standardiser":
@@ -32,12 +40,26 @@ class Standardiser:
         """With the columns `copy` scaled as those of `source` are."""
         columns = np.arange(len(self.mean))
         columns[copy] = source
-        return Standardiser(self.mean[columns], self.gain[columns])
+        return replace(self, mean=self.mean[columns], gain=self.gain[columns])
 
     def roomier(self) -> "Standardiser":
         """For data that is yet to grow: it will spread further, and into constant columns."""
-        return Standardiser(self.mean, np.where(self.gain > 0, self.gain / 2, np.float32(1)))
+        return replace(self, gain=np.where(self.gain > 0, self.gain / 2, np.float32(1)))
 
     def __call__(self, observations: Any) -> Any:
         xp = observations.__array_namespace__()
-        return xp.minimum(xp.maximum((observations - self.mean) * self.gain, -CLIP), CLIP)
+        scaled = xp.minimum(xp.maximum((observations - self.mean) * self.gain, -CLIP), CLIP)
+        if not self.angles:
+            return scaled
+        columns, to_radians, order = self._angle_tables
+        radians = xp.take(observations, columns, axis=-1) * to_radians
+        circle = [RADIUS * xp.sin(radians), RADIUS * xp.cos(radians)]
+        return xp.take(xp.concat([scaled, *circle], axis=-1), order, axis=-1)
+
+    @cached_property
+    def _angle_tables(self) -> tuple[np.ndarray, ...]:
+        columns, periods = map(np.array, zip(*self.angles, strict=True))
+        sines = len(self.mean) + np.arange(len(columns))
+        order = np.r_[: len(self.mean), sines + len(columns)]
+        order[columns] = sines
+        return columns, (2 * np.pi / periods).astype(np.float32), order

@@ -1,5 +1,6 @@
 """What `inspect` says of a data set."""
 
+import math
 from dataclasses import asdict
 from typing import Any
 
@@ -8,8 +9,9 @@ import numpy as np
 from dualiq.data.dataset import Dataset
 from dualiq.data.limits import blocks
 from dualiq.data.scaling import Standardiser
-from dualiq.data.spaces import Discrete
+from dualiq.data.spaces import Continuous, Discrete, Mixed
 
+KINDS = {Continuous: "continuous", Discrete: "discrete", Mixed: "mixed"}
 LEAP = 8  # a step this many times its neighbours and the median one looks like a reset
 
 
@@ -17,7 +19,7 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
     observations, space, returns = dataset.observations, dataset.action_space, dataset.returns
     actions = None
     if space is not None and dataset.actions is not None:
-        kind = "discrete" if isinstance(space, Discrete) else "continuous"
+        kind = KINDS[type(space)]
         actions = {"kind": kind, "width": space.width, **asdict(space), **_range(dataset.actions)}
     return {
         "name": dataset.name,
@@ -72,9 +74,12 @@ def _moves(dataset: Dataset, standardiser: Standardiser) -> np.ndarray:
     """How far each observation is from the next row's, in standard deviations."""
     observations = dataset.observations
     moves = np.empty(len(dataset) - 1, np.float32)
+    # A column that spans one turn may be an angle, which wraps without a reset.
+    angles = np.isclose(np.ptp(observations, axis=0), math.tau, rtol=0.01)
     for block in blocks(len(moves), observations.shape[1]):
-        change = (observations[1:][block] - observations[block]) * standardiser.gain
-        moves[block] = np.abs(change).mean(axis=1)
+        change = np.abs(observations[1:][block] - observations[block])
+        change[:, angles] = np.minimum(change[:, angles], np.abs(math.tau - change[:, angles]))
+        moves[block] = (change * standardiser.gain).mean(axis=1)
     return moves
 
 

@@ -40,7 +40,7 @@ def assess(run: Path, levels: Levels, termination: str, count: int) -> dict[str,
         assert judges.folds is not None
         judges.save(run)
         settings = TerminationSettings.model_validate({"termination": termination})
-        record["termination"] = settings.resolved(ranked)[0].termination
+        record["termination"] = settings.decide(ranked)[0].termination
         record["horizon"] = int(ranked.per_episode("lengths").max())
         scores = [judges.step_scores(level) for level in ranked]
         record["judged"] = [

@@ -4,7 +4,6 @@ A judge regresses on a step's rank. An imitator predicts the action that each le
 """
 
 from dataclasses import replace
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -30,10 +29,10 @@ from dualiq.methods.descent import Adam, Networks, descent
 from dualiq.networks.actors import cloning_loss
 from dualiq.networks.mlp import MLP
 from dualiq.networks.shapes import Shapes, noise
-from dualiq.policy.models import Model, Reference
-from dualiq.training.in_memory import fit
-from dualiq.training.member import Member, Recipe
-from dualiq.training.outputs import as_model
+from dualiq.policy.models import Estimator, Reference
+from dualiq.training.loop import fit
+from dualiq.training.member import Recipe
+from dualiq.training.outputs import as_model, saved
 
 STEPS, BATCH_SIZE, HIDDEN = 1_500, 256, (64, 64)
 OPTIMISER = Adam(1e-2, weight_decay=0.1, cosine=True)
@@ -60,7 +59,7 @@ def _stages(_: Settings, shapes: Shapes) -> list[Stage]:
         errors = jnp.square(jax.nn.sigmoid(scores) - batch.ranks) + cloning_loss(
             own, batch.actions, mask=step.action_mask, discrete=shapes.discrete
         )
-        return masked_mean(errors, batch.rewards != jnp.arange(FOLDS)[:, None]).sum(), {}
+        return masked_mean(errors, batch.extras["fold"] != jnp.arange(FOLDS)[:, None]).sum(), {}
 
     optimisers = dict.fromkeys(("judges", "imitators"), OPTIMISER)
     return [
@@ -71,12 +70,11 @@ def _stages(_: Settings, shapes: Shapes) -> list[Stage]:
 _METHOD = Method("judges", "", Settings, Needs(levels=2), _stages, policy=None)
 
 
-def cross_fit(levels: Levels) -> tuple[Judges, list[Model]]:
+def cross_fit(levels: Levels) -> tuple[Judges, list[Estimator]]:
     """The judges, and an imitator per fold."""
     folds = Folds.assign(levels)
-    # No reward is read here, so that column carries each row's fold.
-    marked = [replace(level, rewards=folds.of_rows(level).astype(np.float32)) for level in levels]
-    sample = Levels([thinned(level, MAX_ROWS) for level in marked])
-    nets = fit(Member(Recipe(_METHOD, Settings(), sample, STEPS), 0, Path()))["all"]
-    judges = Judges([as_model(Reference, [net], sample) for net in nets["judges"]], folds)
-    return judges, [as_model(Model, [net], sample) for net in nets["imitators"]]
+    marked = [replace(level, extras={"fold": folds.of_rows(level)}) for level in levels]
+    sample = Levels([thinned(level, MAX_ROWS) for level in marked], columns=["fold"])
+    nets = fit(Recipe.checked(_METHOD, {}, sample, STEPS))["all"]
+    judges = Judges([as_model(Reference, sample, saved(net)) for net in nets["judges"]], folds)
+    return judges, [as_model(Estimator, sample, saved(net)) for net in nets["imitators"]]

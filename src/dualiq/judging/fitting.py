@@ -8,7 +8,8 @@ import numpy as np
 from dualiq.data.dataset import Dataset
 from dualiq.data.levels import Levels
 from dualiq.data.loading import load
-from dualiq.data.readers.roles import NO_OBSERVATIONS, plain
+from dualiq.data.names import plain
+from dualiq.data.readers.roles import NO_OBSERVATIONS
 from dualiq.data.spaces import Continuous, Discrete, Layout
 from dualiq.errors import DualiqError
 from dualiq.policy.models import Model

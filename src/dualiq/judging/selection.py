@@ -72,9 +72,9 @@ def load_held_out(run: Path) -> list[Dataset]:
 
 
 def _actions(policy: Policy, level: Dataset) -> np.ndarray:
-    if policy.memory is None:
+    if not policy.controller.reads_past:
         parts = blocks(len(level), max(256, level.layout.width))
-        return np.concatenate([policy(level.observations[part]) for part in parts])
+        return np.concatenate([policy.plan(level.observations[part])[:, 0] for part in parts])
     actions, starts = [], set(level.first_rows.tolist())
     for row, observation in enumerate(level.observations):
         if row in starts:

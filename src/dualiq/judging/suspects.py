@@ -10,7 +10,7 @@ from dualiq.data.levels import Levels
 from dualiq.data.limits import blocks
 from dualiq.data.spaces import Discrete
 from dualiq.judging.judges import Folds
-from dualiq.policy.models import Model
+from dualiq.policy.models import Estimator
 
 EVIDENCE = 2.0  # the log likelihood ratio at which another level is believed
 MARGIN = 0.02  # and per step: a long episode's errors are not independent
@@ -18,7 +18,7 @@ MIN_VARIANCE = 1e-4
 
 
 def likeliest_levels(
-    levels: Levels, count: int, imitators: Sequence[Model], folds: Folds
+    levels: Levels, count: int, imitators: Sequence[Estimator], folds: Folds
 ) -> list[np.ndarray]:
     """Among the first `count` levels, the one that each of their episodes acts like.
 
@@ -41,14 +41,20 @@ def likeliest_levels(
     return verdicts
 
 
-def _errors(dataset: Dataset, count: int, imitators: Sequence[Model], folds: Folds) -> np.ndarray:
+def _errors(
+    dataset: Dataset, count: int, imitators: Sequence[Estimator], folds: Folds
+) -> np.ndarray:
     """Squared errors, or surprises at a choice, summed to shape (episodes, levels, columns)."""
     space, fold_of = imitators[0].action_space, folds.of_rows(dataset)
     assert dataset.actions is not None
-    totals = np.zeros((dataset.episodes, count, 1 if isinstance(space, Discrete) else space.width))
+    totals = np.zeros(
+        (dataset.episodes, count, 1 if isinstance(space, Discrete) else space.encoded_width)
+    )
     for fold, imitator in enumerate(imitators):
         unseen = np.flatnonzero(fold_of == fold)
-        for block in blocks(len(unseen), max(256, dataset.layout.width, count * space.width)):
+        for block in blocks(
+            len(unseen), max(256, dataset.layout.width, count * space.encoded_width)
+        ):
             rows = unseen[block]
             heads = imitator.outputs(dataset.observations[rows]).reshape(len(rows), count, -1)
             taken = space.encode(dataset.actions[rows])[:, None]

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 from pydantic import (
@@ -18,18 +19,18 @@ from pydantic import (
     model_validator,
 )
 
+from dualiq.data.coding import Timing
 from dualiq.data.levels import Levels
 from dualiq.data.spaces import Discrete
 from dualiq.data.validation import split_commas
 from dualiq.errors import DualiqError
 from dualiq.networks.mlp import MLP
 from dualiq.networks.shapes import Shapes
-from dualiq.policy.models import Memory
-from dualiq.policy.search import Search
+from dualiq.policy.controller import Controller
+from dualiq.policy.forward import Network
 
 Metrics = dict[str, Array]
 Results = Mapping[str, Any]  # what each finished stage left, by the stage's name
-PLENTY = 200_000
 Source = Literal["equal", "halves", "weighted", "weighted-equal", "pooled", "best", "rest"]
 
 Size = Annotated[int, Field(ge=1, le=65_536)]
@@ -61,27 +62,47 @@ class Settings(BaseModel):
 
     # Values of a `preset` field, and the defaults that each replaces.
     presets: ClassVar[dict[str, dict[str, Any]]] = {}
-    # Defaults that differ for discrete actions.
-    if_discrete: ClassVar[dict[str, Any]] = {}
-    # And for continuous ones with `PLENTY` of rows.
-    if_plentiful: ClassVar[dict[str, Any]] = {}
 
     @model_validator(mode="before")
     @classmethod
     def _apply_preset(cls, values: dict[str, Any]) -> dict[str, Any]:
         return cls.presets.get(str(values.get("preset")), {}) | values
 
-    def resolved(self, levels: Levels) -> tuple[Self, list[str]]:
-        """These settings with each `auto` decided from the data, and a note per decision."""
+    # `resolving.resolve` calls the next three on every base class that defines them.
+
+    def prepare(self, levels: Levels, needs: "Needs") -> tuple[Levels, list[str]]:
+        """The data as it is to be measured and trained on, and a note per change."""
+        return levels, []
+
+    def decide(self, levels: Levels) -> tuple[Self, list[str]]:
+        """These settings with what the data decides, and a note per decision."""
         return self, []
+
+    def ignored(self) -> Mapping[str, Sequence[str]]:
+        """For a setting, the others that its value leaves without effect."""
+        return {}
+
+    def coded(self, levels: Levels) -> Levels:
+        """The data, with the coding in which the actor learns its actions."""
+        return levels
 
     def suited_steps(self, levels: Levels) -> int | None:
         """The main stage's default length, where it depends on the data."""
         return None
 
+    @property
+    def timing(self) -> Timing:
+        return Timing()
+
+    def is_given(self, name: str) -> bool:
+        """Whether the user, or a preset of theirs, chose this setting."""
+        return name in self.model_fields_set and getattr(self, name) != AUTO
+
     def decided(self, **values: Any) -> Self:
-        """With these values, for those of the settings that are `auto`."""
-        return self.model_copy(update={k: v for k, v in values.items() if getattr(self, k) == AUTO})
+        """With these values, for those of the settings that are not given."""
+        free = {name: value for name, value in values.items() if not self.is_given(name)}
+        given: set[str] = {name for name in self.model_fields_set if self.is_given(name)}
+        return self.model_construct(given, **(dict(self) | free))
 
 
 @dataclass(frozen=True)
@@ -104,6 +125,31 @@ class Draw:
     recent: int | None = None
 
 
+class Decision(NamedTuple):
+    """From each row on: what the actor sees and plans, and the transition that playing it makes."""
+
+    observations: Array  # the history, newest first
+    plan: Array  # the chunk, coded, step after step. An episode's last action repeats.
+    actions: Array  # the part of the plan that is played
+    rewards: Array  # for each step of that
+    inside: Array  # for each step of the plan, whether the episode lasted until it
+    next_observations: Array  # the history after it
+    terminals: Array
+    has_backup: Array
+
+    @property
+    def played(self) -> Array:
+        return self.inside[:, : self.rewards.shape[1]]
+
+    def total(self, rewards: Array | float, discount: float) -> Array:
+        """The discounted sum of a reward for each step, or of one for all of a row's steps."""
+        each = jnp.reshape(rewards, (len(self.played), -1)) if jnp.ndim(rewards) else rewards
+        return (each * self.played * discount ** jnp.arange(self.played.shape[1])).sum(-1)
+
+    def discount(self, per_step: float) -> Array:
+        return per_step ** self.played.sum(-1)
+
+
 class Batch(NamedTuple):
     """Scaled transitions. Discrete actions are one-hot; missing actions and rewards are 0."""
 
@@ -122,6 +168,23 @@ class Batch(NamedTuple):
     goals: Any = None
     proposed: Any = None  # the given policy's actions, if there is one
     next_proposed: Any = None
+    extras: Any = None  # the data's extra columns, by name
+    longer: Decision | None = None  # where a decision is more than the row's own step
+
+    @property
+    def decision(self) -> Decision:
+        if self.longer is not None:
+            return self.longer
+        return Decision(
+            observations=self.observations,
+            plan=self.actions,
+            actions=self.actions,
+            inside=jnp.ones((len(self.rewards), 1), bool),
+            rewards=self.rewards[:, None],
+            next_observations=self.next_observations,
+            terminals=self.terminals,
+            has_backup=self.has_backup,
+        )
 
 
 class Step(NamedTuple):
@@ -212,10 +275,10 @@ class Method:
     stages: Callable[[Any, Shapes], list[Stage]]
     # A chain of networks, each reading the observation and the one before; None for no policy.
     policy: Callable[[Results], Sequence[MLP]] | None
-    rewards: Callable[[Results], Mapping[str, MLP]] = _nothing  # by kind; see `policy.models.KINDS`
+    outputs: Callable[[Results], Mapping[str, MLP]] = _nothing  # by kind; see `policy.models.KINDS`
     steps: int = 16_000  # the default length of the main stage
-    memory: Callable[[Any], Memory] | None = None  # from the settings, if `policy` is a transformer
-    search: Callable[[Any], Search] | None = None  # from the settings, if `policy` scores actions
+    # From the settings and the chain, for a policy that does not simply play its last network.
+    controller: Callable[[Any, Sequence[Network]], Controller] | None = None
     form: Form | None = None
 
     def description(self) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +14,8 @@ from dualiq.methods.contract import Metrics, Results, Stage, Step
 
 Networks = dict[str, Any]
 Loss = Callable[[Networks, Networks, Any, Step], tuple[Array, Metrics]]
+# An Optax optimiser, or a function that gives one for the stage's progress from 0 to 1.
+Optimiser: TypeAlias = optax.GradientTransformation | Callable[[Any], optax.GradientTransformation]
 
 
 @dataclass(frozen=True)
@@ -23,17 +25,29 @@ class Adam:
     l2: float = 0.0  # added to the gradient
     cosine: bool = False  # whether the rate falls to zero over the stage
     momentum: float = 0.9
+    second_momentum: float = 0.999
+    warm_up: float = 0.0  # the share of the stage in which the rate rises
 
-    def at(self, progress: Array | float) -> optax.GradientTransformation:
-        fall = (1 + jnp.cos(jnp.pi * progress)) / 2 if self.cosine else 1.0
+    def __call__(self, progress: Array | float) -> optax.GradientTransformation:
+        rate = self.rate * ((1 + jnp.cos(jnp.pi * progress)) / 2 if self.cosine else 1.0)
+        if self.warm_up:
+            rate *= jnp.clip(progress / self.warm_up, 0.01, 1)
         return optax.chain(
             optax.add_decayed_weights(self.l2),
-            optax.adamw(self.rate * fall, self.momentum, weight_decay=self.weight_decay),
+            optax.adamw(rate, self.momentum, self.second_momentum, weight_decay=self.weight_decay),
         )
 
-    def initial_moments(self, network: Any) -> Any:
-        shapes = jax.eval_shape(lambda: self.at(0.0).init(network))
-        return jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
+
+def _at(optimiser: Optimiser, progress: Array | float) -> optax.GradientTransformation:
+    return optimiser(progress) if callable(optimiser) else optimiser
+
+
+def _initial_moments(optimiser: Optimiser, network: Any) -> Any:
+    if not isinstance(optimiser, Adam):
+        return jax.tree.map(np.asarray, _at(optimiser, 0.0).init(network))
+    # Adam starts from zeros, and JAX would compile a program for each shape of them.
+    shapes = jax.eval_shape(lambda: optimiser(0.0).init(network))
+    return jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
 
 
 class Learner(NamedTuple):
@@ -48,7 +62,7 @@ def descent(
     draw: Any,
     networks: Callable[[np.random.Generator, Results], Networks],
     loss: Loss,
-    optimisers: Mapping[str, Adam],
+    optimisers: Mapping[str, Optimiser],
     polyak: Mapping[str, float] | None = None,
     steps: int | None = None,
 ) -> Stage:
@@ -64,7 +78,7 @@ def descent(
         return Learner(
             networks=nets,
             targets={key: jax.tree.map(np.copy, nets[key]) for key in rates},
-            moments={key: optimisers[key].initial_moments(net) for key, net in nets.items()},
+            moments={key: _initial_moments(optimisers[key], net) for key, net in nets.items()},
         )
 
     def update(learner: Learner, batch: Any, step: Step) -> tuple[Learner, Metrics]:
@@ -73,7 +87,7 @@ def descent(
         )
         nets, moments = {}, {}
         for key, net in learner.networks.items():
-            optimiser = optimisers[key].at(step.progress)
+            optimiser = _at(optimisers[key], step.progress)
             change, moments[key] = optimiser.update(gradients[key], learner.moments[key], net)
             nets[key] = optax.apply_updates(net, change)
         targets = {

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from dualiq.policy.forward import Activation, activate, forward, normalise
+from dualiq.policy.forward import Activation, Network
 
 
 def is_off(setting: Any) -> bool:
@@ -19,13 +19,17 @@ def is_off(setting: Any) -> bool:
 
 
 class MLP(eqx.Module):
-    """Each input has its own first-layer matrix, so that zeros can pad any of them."""
+    """Each input has its own first-layer matrix, so that zeros can pad any of them.
+
+    A `residual` one has a block for each hidden width, on a trunk as wide as the first.
+    """
 
     input_weights: tuple[Array, ...]
     weights: tuple[Array, ...]
     biases: tuple[Array, ...]
     activation: Activation = eqx.field(static=True)
     layer_norm: bool = eqx.field(static=True)
+    residual: bool = eqx.field(static=True)
 
     def __init__(
         self,
@@ -35,36 +39,39 @@ class MLP(eqx.Module):
         outputs: int,
         activation: Activation = "relu",
         layer_norm: bool = False,
+        residual: bool = False,
     ) -> None:
         # Drawn by NumPy: compiling JAX's generator for each shape would take seconds.
         def uniform(rows: int, columns: int, fan_in: int) -> Any:
             return (rng.uniform(-1, 1, (rows, columns)) / np.sqrt(fan_in)).astype(np.float32)
 
+        if residual:
+            hidden = [hidden[0], *(width for inner in hidden for width in (inner, hidden[0]))]
         widths = [*hidden, outputs]
         self.input_weights = tuple(uniform(rows, widths[0], sum(inputs)) for rows in inputs)
         self.weights = tuple(uniform(rows, columns, rows) for rows, columns in pairwise(widths))
         self.biases = jax.tree.map(lambda width: np.zeros(width, np.float32), tuple(widths))
-        self.activation = activation
-        self.layer_norm = layer_norm
+        self.activation, self.layer_norm, self.residual = activation, layer_norm, residual
 
     @property
-    def layers(self) -> list[tuple[Any, Any]]:
+    def network(self) -> Network:
+        """In the form that is saved, with arrays of the same library."""
         first = self.input_weights[0].__array_namespace__().concat(self.input_weights)
-        return list(zip([first, *self.weights], self.biases, strict=True))
+        layers = tuple(zip([first, *self.weights], self.biases, strict=True))
+        return Network(layers, self.activation, self.layer_norm, self.residual)
 
     def __call__(
         self, *inputs: Array, dropout: float = 0.0, key: PRNGKeyArray | None = None
     ) -> Array:
         """Inputs share their leading axes. Dropout applies only when there is a `key`."""
 
-        def hidden(x: Array, depth: int) -> Array:
-            x = activate(normalise(x) if self.layer_norm else x, self.activation)
+        def thin(x: Array, depth: int) -> Array:
             if key is None or is_off(dropout):
                 return x
             return _dropout(x, dropout, jax.random.fold_in(key, depth))
 
         joined = jnp.concatenate(inputs, axis=-1)
-        outputs = forward(self.layers, joined.reshape(-1, joined.shape[-1]), hidden)
+        outputs = self.network(joined.reshape(-1, joined.shape[-1]), thin=thin)
         return outputs.reshape(*joined.shape[:-1], -1)
 
 

@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from onnx import ModelProto, ValueInfoProto, helper
+from onnx import ModelProto, ValueInfoProto, helper, numpy_helper
 
 from dualiq.errors import DualiqError
 from dualiq.files import write_atomically
-from dualiq.policy.models import Policy, PolicyWithMemory
+from dualiq.policy.controller import Percept
+from dualiq.policy.models import Policy
 from dualiq.policy.storage import as_policy
 from dualiq.policy.tracing import OPSET, Graph, Traced
 
@@ -46,23 +47,27 @@ def to_onnx(policy: Policy, novelty: bool) -> ModelProto:
     graph = Graph()
     inputs: dict[str, Traced] = {}
 
-    def new_input(name: str, shape: tuple[int, ...]) -> Traced:
+    def new_input(name: str, shape: tuple[int, ...], default: float | None = None) -> Traced:
         name = _unused(name, inputs)
-        inputs[name] = Traced(graph, name, np.zeros((1, *shape), np.float32))
+        inputs[name] = Traced(graph, name, np.full((1, *shape), default or 0, np.float32))
+        if default is not None:
+            graph.constants.append(numpy_helper.from_array(inputs[name].example, name))
         return inputs[name]
 
     parts = [
         graph.reshape(new_input(key or "observation", shape), (-1, math.prod(shape)))
         for key, shape in policy.layout.shapes.items()
     ]
-    flat = graph.concat(parts, axis=-1)
-    if isinstance(policy, PolicyWithMemory):
-        stepped = policy.step(
-            flat, new_input("reward", ()), new_input("history", policy.history_shape)
-        )
-        results = dict(zip(("action", "next_history"), stepped, strict=True))
-    else:
-        results = {"action": policy.act(flat)}
+    flat, reward, state = graph.concat(parts, axis=-1), None, None
+    if (usual := policy.controller.reads_reward) is not None:
+        reward = new_input("reward", (), usual)
+    if shape := policy.state_shape:
+        # The default has one row, and the observations may have more.
+        rows = graph.reshape(0.0 * flat[:, :1], (-1, *[1] * len(shape)))
+        state = rows + new_input("history", shape, 0.0)
+    percept = Percept(flat, policy.standardiser(flat), reward)
+    action, state = policy.controller.step(percept, state, policy.action_space)
+    results = {"action": action} | ({} if state is None else {"next_history": state})
     if novelty:
         results["novelty"] = policy.distance(flat)
 

@@ -1,33 +1,23 @@
 """A model's file: safetensors, with a JSON description in its header."""
 
 import json
-from dataclasses import asdict
+import zlib
+from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from dualiq.data.familiarity import Familiarity
-from dualiq.data.scaling import Standardiser
-from dualiq.data.spaces import Continuous, Discrete, Layout
 from dualiq.errors import DualiqError, unknown
 from dualiq.files import intact, read_json, require_format, write_atomically
-from dualiq.policy.models import (
-    REWARDS,
-    Memory,
-    Model,
-    Policy,
-    PolicyWithMemory,
-    Ratio,
-    Representation,
-    Reward,
-)
-from dualiq.policy.search import Search
+from dualiq.policy.description import describe, rebuild
+from dualiq.policy.migration import from_format_3
+from dualiq.policy.models import REWARDS, Model, Policy, Ratio, Representation, Reward
 
-MODEL_FORMAT = 3
+MODEL_FORMAT = 4
 POLICY_FILE, RUN_FILE, CHOICE_FILE = "policy.safetensors", "run.json", "choice.json"
 ModelT = TypeVar("ModelT", bound=Model)
 
@@ -76,55 +66,38 @@ def chosen_seed(run: Path) -> int | None:
 
 
 def save_model(model: Model, path: Path) -> None:
-    tensors = {"mean": model.standardiser.mean, "gain": model.standardiser.gain}
-    for number, layers in enumerate(model.networks):
-        for depth, (weight, bias) in enumerate(layers):
-            tensors |= {f"weight_{number}_{depth}": weight, f"bias_{number}_{depth}": bias}
-    if model.familiarity:
-        tensors["centres"] = model.familiarity.centres
-    description = {
+    parts, tensors = describe(model)
+    header = {
         "format": MODEL_FORMAT,
-        "kind": "policy" if isinstance(model, Policy) else type(model).__name__.lower(),
-        "layers": list(map(len, model.networks)),
-        "activation": model.activation,
-        "observations": list(model.layout.shapes.items()),
-        "actions": asdict(model.action_space),
-        "action_names": model.action_names,
-        "memory": model.memory and asdict(model.memory),
-        "search": model.search and asdict(model.search),
-        "radius": model.familiarity and model.familiarity.radius,
+        "kind": type(model).__name__.lower(),
+        "model": parts,
+        "checksum": checksum(parts, tensors),
     }
-    contiguous = {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
-    write_atomically(path, save(contiguous, {"dualiq": json.dumps(description)}))
+    write_atomically(path, save(tensors, {"dualiq": json.dumps(header)}))
+
+
+def checksum(parts: object, tensors: Mapping[str, np.ndarray]) -> int:
+    total = zlib.crc32(json.dumps(parts).encode())
+    for name in sorted(tensors):
+        total = zlib.crc32(tensors[name].tobytes(), total)
+    return total
 
 
 def _load(kind: type[ModelT], file: Path) -> ModelT:
     name = kind.__name__.lower()
     try:
         with safe_open(file, "numpy") as stored:
-            description = json.loads(stored.metadata()["dualiq"])
-            require_format(description["format"], MODEL_FORMAT, file)
-            if description["kind"] != name:
-                raise DualiqError(f"{file} holds a {description['kind']}, not a {name}.")
-            tensor = stored.get_tensor
-            actions = {key: tuple(values) for key, values in description["actions"].items()}
-            memory, radius, search = map(description.get, ("memory", "radius", "search"))
-            build: Any = PolicyWithMemory if memory else kind
-            return build(
-                layout=Layout({key: tuple(shape) for key, shape in description["observations"]}),
-                standardiser=Standardiser(tensor("mean"), tensor("gain")),
-                networks=[
-                    [(tensor(f"weight_{n}_{d}"), tensor(f"bias_{n}_{d}")) for d in range(depth)]
-                    for n, depth in enumerate(description["layers"])
-                ],
-                activation=description["activation"],
-                action_space=Discrete(**actions) if "values" in actions else Continuous(**actions),
-                action_names=tuple(description["action_names"]),
-                memory=memory and Memory(**memory),
-                familiarity=radius and Familiarity(tensor("centres"), radius),
-                search=search and Search(**search),
-            )
-    except (SafetensorError, KeyError, TypeError, json.JSONDecodeError) as error:
+            header = json.loads(stored.metadata()["dualiq"])
+            require_format(header["format"], MODEL_FORMAT, file)
+            if header["kind"] != name:
+                raise DualiqError(f"{file} holds a {header['kind']}, not a {name}.")
+            tensors = {key: stored.get_tensor(key) for key in stored.keys()}  # noqa: SIM118
+        if header["format"] <= 3:
+            return from_format_3(kind, header, tensors)
+        if checksum(header["model"], tensors) != header["checksum"]:
+            raise DualiqError(f"{file} is damaged: its checksum does not match.")
+        return rebuild(header["model"], tensors)
+    except (SafetensorError, KeyError, TypeError, RecursionError, json.JSONDecodeError) as error:
         raise DualiqError(f"{file} is damaged, or is not a dualiq {name} ({error}).") from error
 
 

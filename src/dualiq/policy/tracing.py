@@ -16,6 +16,7 @@ class Graph:
     def __init__(self) -> None:
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
+        self._known: dict[tuple[Any, ...], str] = {}
 
     def emit(self, kind: str, example: Any, *inputs: Any, **attributes: Any) -> "Traced":
         names, output = [self._name(value) for value in inputs], f"dualiq:node{len(self.nodes)}"
@@ -25,10 +26,13 @@ class Graph:
     def _name(self, value: Any) -> str:
         if isinstance(value, Traced):
             return value.name
-        array, name = np.asarray(value), f"dualiq:constant{len(self.constants)}"
+        array = np.asarray(value)
         exact = array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
-        self.constants.append(numpy_helper.from_array(exact, name))
-        return name
+        # A flow uses its weights at each of its steps.
+        if (content := (exact.dtype, exact.shape, exact.tobytes())) not in self._known:
+            self._known[content] = f"dualiq:constant{len(self.constants)}"
+            self.constants.append(numpy_helper.from_array(exact, self._known[content]))
+        return self._known[content]
 
     def apply(self, kind: str, function: Callable[..., Any], *inputs: Any) -> "Traced":
         floats = [x if isinstance(x, Traced) else np.asarray(x, np.float32) for x in inputs]
@@ -39,6 +43,7 @@ class Graph:
     sqrt = partialmethod(apply, "Sqrt", np.sqrt)
     sin = partialmethod(apply, "Sin", np.sin)
     cos = partialmethod(apply, "Cos", np.cos)
+    floor = partialmethod(apply, "Floor", np.floor)
     minimum = partialmethod(apply, "Min", np.minimum)
     maximum = partialmethod(apply, "Max", np.maximum)
     where = partialmethod(apply, "Where", np.where)
@@ -58,6 +63,13 @@ class Graph:
     min = partialmethod(_reduce, "ReduceMin", np.min)
     argmax = partialmethod(_reduce, "ArgMax", np.argmax)
 
+    def vecdot(self, x: "Traced", y: "Traced") -> "Traced":
+        return self.sum(x * y, axis=-1)
+
+    def astype(self, x: "Traced", kind: type) -> "Traced":
+        code = helper.np_dtype_to_tensor_dtype(np.dtype(kind))
+        return self.emit("Cast", x.example.astype(kind), x, to=code)
+
     def concat(self, parts: Sequence["Traced"], axis: int) -> "Traced":
         return self.emit("Concat", np.concat([p.example for p in parts], axis), *parts, axis=axis)
 
@@ -67,8 +79,9 @@ class Graph:
     def permute_dims(self, x: "Traced", axes: Sequence[int]) -> "Traced":
         return self.emit("Transpose", x.example.transpose(axes), x, perm=axes)
 
-    def take(self, table: np.ndarray, indices: "Traced", axis: int) -> "Traced":
-        return self.emit("Gather", table.take(indices.example, axis), table, indices, axis=axis)
+    def take(self, table: Any, indices: Any, axis: int) -> "Traced":
+        example = np.take(_example(table), _example(indices), axis)
+        return self.emit("Gather", example, table, indices, axis=axis)
 
 
 def _operator(kind: str, function: Any, reflected: bool = False) -> Any:
@@ -87,12 +100,24 @@ class Traced:
     def __array_namespace__(self) -> Graph:
         return self.graph
 
-    def __getitem__(self, slices: tuple[slice, ...]) -> "Traced":
-        end = np.iinfo(np.int64).max
-        starts = [part.start or 0 for part in slices]
-        stops = [end if part.stop is None else part.stop for part in slices]
-        steps, axes = [part.step or 1 for part in slices], range(len(slices))
-        return self.graph.emit("Slice", self.example[slices], self, starts, stops, axes, steps)
+    def __getitem__(self, index: Any) -> "Traced":
+        """By slices, new axes and at most one ellipsis."""
+        parts = list(index) if isinstance(index, tuple) else [index]
+        if Ellipsis in parts:
+            spanned = len(self.shape) - sum(isinstance(part, slice) for part in parts)
+            parts[(at := parts.index(Ellipsis)) : at + 1] = [slice(None)] * spanned
+        slices, result = tuple(part for part in parts if part is not None), self
+        if any(part != slice(None) for part in slices):
+            end = np.iinfo(np.int64).max
+            starts = [part.start or 0 for part in slices]
+            stops = [end if part.stop is None else part.stop for part in slices]
+            steps, axes = [part.step or 1 for part in slices], range(len(slices))
+            result = self.graph.emit(
+                "Slice", self.example[slices], self, starts, stops, axes, steps
+            )
+        if added := [axis for axis, part in enumerate(parts) if part is None]:
+            result = self.graph.emit("Unsqueeze", self.example[index], result, added)
+        return result
 
     __add__ = __radd__ = _operator("Add", np.add)
     __mul__ = __rmul__ = _operator("Mul", np.multiply)

@@ -2,20 +2,64 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from dualiq.policy.forward import ArrayT, normalise
+from dualiq.data.spaces import ActionSpace
+from dualiq.policy.controller import Controller, Percept
+from dualiq.policy.forward import ArrayT, Network, normalise
 
 HEAD_WIDTH = 32
 FREQUENCIES = (1.0 / 3.0 ** np.arange(8)).astype(np.float32)  # periods of 6 to 14,000 steps
 CLOCK_WIDTH = 1 + 2 * len(FREQUENCIES)
-Network = Callable[[Any], Any]
+Layer = Callable[[Any], Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Transformer(Controller):
+    """Its state has a row per step: 1, its time, the return so far, its observation and action."""
+
+    networks: Sequence[Network]
+    context: int  # steps that the policy sees, the present one included
+    target_return: float
+    return_unit: float
+    usual_reward: float
+
+    @property
+    def reads_reward(self) -> float:
+        return self.usual_reward
+
+    @property
+    def reads_past(self) -> bool:
+        return True
+
+    def state_shape(self, features: int, space: ActionSpace) -> tuple[int, ...]:
+        return self.context, 3 + features + space.encoded_width
+
+    def step(self, percept: Percept, state: Any, space: ActionSpace) -> tuple[Any, Any]:
+        xp, split = percept.features.__array_namespace__(), 3 + percept.features.shape[1]
+        begun, time, earned = (state[:, -1:, column : column + 1] for column in range(3))
+        earned = earned + begun * xp.reshape(percept.reward, (-1, 1, 1))
+        now = [0.0 * begun + 1.0, time + begun, earned, percept.features[:, None]]
+        undecided = xp.concat([*now, 0.0 * state[:, -1:, split:]], axis=-1)
+        window = xp.concat([state[:, 1:], undecided], axis=1)
+        outputs = transform(
+            self.networks,
+            observations=window[:, :, 3:split],
+            actions=window[:, :, split:],
+            returns_to_go=(self.target_return - window[:, :, 2:3]) / self.return_unit,
+            times=window[:, :, 1:2],
+            present=window[:, :, 0:1],
+        )[:, -1:]
+        decided = xp.concat([*now, space.squash(outputs)], axis=-1)
+        actions = space.decode(xp.reshape(outputs, (-1, space.encoded_width)))
+        return actions, xp.concat([state[:, 1:], decided], axis=1)
 
 
 def transform(
-    networks: Sequence[Network],
+    networks: Sequence[Layer],
     observations: ArrayT,
     actions: ArrayT,
     returns_to_go: ArrayT,

@@ -27,7 +27,8 @@ def enrol(recipe: Recipe, seeds: list[int], run: Path, snapshots: int = 0) -> li
         {"name": level.name, "episodes": level.episodes, "transitions": len(level)}
         for level in recipe.levels
     ]
-    claim_run(run, recipe.identity() | {"seeds": seeds}, {"levels": sources, "notes": recipe.notes})
+    details = {"levels": sources, "notes": recipe.notes}
+    claim_run(run, recipe.identity() | {"seeds": seeds}, details, recipe.given)
     if recipe.world:
         write_played(run / WARM_UP_FILE, recipe.levels.datasets[-1])
     return [Member(recipe, seed, seed_folder(run, seed), snapshots) for seed in seeds]

@@ -2,7 +2,7 @@
 
 import json
 import platform
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from importlib.metadata import version
 from os import PathLike
@@ -97,31 +97,41 @@ def locked(path: Path, marker: str) -> Iterator[None]:
         lock.release()
 
 
-def claim_run(path: Path, identity: Mapping[str, Any], details: Mapping[str, Any]) -> Run:
-    """Start a run in `path`, or continue the one there if it has the same identity."""
+def claim_run(
+    path: Path, identity: Mapping[str, Any], details: Mapping[str, Any], given: Collection[str]
+) -> Run:
+    """Start a run in `path`, or continue the one there if it has the same identity.
+
+    `given` names the settings that the user chose, and `steps` if they chose that.
+    """
     claimed = (path / RUN_FILE).exists() and Run(path)
     # A claim with no training behind it holds nothing to lose.
     if not (claimed and any(path.glob("seed-*"))):
         versions = {"python": platform.python_version()} | {n: version(n) for n in LIBRARIES}
         description = {"format": RUN_FORMAT, **identity, **details, "versions": versions}
         write_json(path / RUN_FILE, description)
-    run = Run(path)
-    if changes := _changes(run.description, json.loads(json.dumps(identity))):
+    run, compared = Run(path), None
+    if (release := run.description["versions"]["dualiq"]) != version("dualiq"):
+        if any(run.status(seed)["state"] == "unfinished" for seed in run.seeds):
+            raise DualiqError(
+                f"{path} holds an unfinished run of dualiq {release}, and this is "
+                f"{version('dualiq')}. Finish it with {release}, or choose a new folder."
+            )
+        compared = {*given, "seeds"}  # its defaults were that release's
+    if changes := _changes(run.description, json.loads(json.dumps(identity)), compared):
         raise DualiqError(f"{path} holds another run: {'; '.join(changes)}. Choose a new folder.")
     return run
 
 
-def _changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+def _changes(
+    old: Mapping[str, Any], new: Mapping[str, Any], compared: Collection[str] | None
+) -> list[str]:
     if old["method"] != new["method"]:
         return [f"method is {old['method']} there and {new['method']} here"]
-    # A setting that only one release has is no change of the user's, unless it adds networks.
-    old = {**old, "settings": {"operators": False, **old["settings"]}}
-    pairs = {key: (old[key], new[key]) for key in ("steps", "seeds")} | {
-        key: (old["settings"][key], value)
-        for key, value in new["settings"].items()
-        if key in old["settings"]
-    }
+    was, now = ({"steps": r["steps"], "seeds": r["seeds"], **r["settings"]} for r in (old, new))
     levels = [n for n in old["data"] | new["data"] if old["data"].get(n) != new["data"].get(n)]
     return [f"the data of {level} differs" for level in levels] + [
-        f"{key} is {was} there and {now} here" for key, (was, now) in pairs.items() if was != now
+        f"{key} is {was.get(key, 'absent')} there and {value} here"
+        for key, value in now.items()
+        if was.get(key) != value and (compared is None or (key in compared and key in was))
     ]

@@ -4,16 +4,12 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 
-import jax
-from filelock import FileLock
-
-from dualiq.files import cache_folder
+from dualiq.training.compilation import cache_compilations
 from dualiq.training.folder import read_status
 from dualiq.training.loop import train_population
 from dualiq.training.member import Member, Observer
 from dualiq.training.packing import Hardware, pack
 
-COMPILATION_CACHE_BYTES = 2**30
 SIGNAL_SECONDS = 0.05
 Trainer = Callable[[Sequence[Member], Observer, threading.Event], None]
 
@@ -43,17 +39,3 @@ def train_members(
         finally:
             stop.set()
             threads.shutdown(cancel_futures=True)
-
-
-def cache_compilations() -> None:
-    """Keep compiled programs between processes, unless the user has set up JAX's cache."""
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        folder = cache_folder() / "compiled"
-        # JAX writes an entry, then its time. One cut off in between would block all later ones.
-        with FileLock(folder / ".lockfile"):
-            for entry in folder.glob("*-cache"):
-                if not entry.with_name(entry.name.replace("-cache", "-atime")).exists():
-                    entry.unlink()
-        jax.config.update("jax_compilation_cache_dir", str(folder))
-        jax.config.update("jax_compilation_cache_max_size", COMPILATION_CACHE_BYTES)
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.3)

@@ -5,14 +5,18 @@ import threading
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, nullcontext
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import jax
 import numpy as np
 
-from dualiq.methods.contract import Metrics
+from dualiq.errors import DualiqError
+from dualiq.methods.contract import Metrics, Results
 from dualiq.training.checkpoints import Checkpoint, Position, latest_checkpoint, save_checkpoint
-from dualiq.training.member import Member, Observer, Progress
+from dualiq.training.folder import read_status
+from dualiq.training.member import Member, Observer, Progress, Recipe
 from dualiq.training.metrics import append_metrics, read_metrics, restart_metrics
 from dualiq.training.outputs import write_failed, write_finished, write_snapshot
 from dualiq.training.population import Population
@@ -36,6 +40,16 @@ def train_population(members: Sequence[Member], observer: Observer, stop: thread
             _Training([members[n] for n in together], observer, stop).run(
                 [checkpoints[n] for n in together]
             )
+
+
+def fit(recipe: Recipe) -> Results:
+    """A short training of which only the results are kept, for the models that judge data."""
+    with TemporaryDirectory() as folder:
+        training = _Training([Member(recipe, 0, Path(folder))], Observer(), threading.Event())
+        training.run([latest_checkpoint(Path(folder))])
+        if not training.alive:
+            raise DualiqError(f"judging the data {read_status(Path(folder))['reason']}.")
+    return training.results[0]
 
 
 def updates_per_call(steps: int) -> int:

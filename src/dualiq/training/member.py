@@ -11,10 +11,11 @@ import numpy as np
 
 from dualiq.data.levels import Levels
 from dualiq.data.spaces import Discrete
-from dualiq.data.validation import validate
 from dualiq.errors import DualiqError
-from dualiq.methods.contract import PLENTY, Method, Results, Settings, Stage
+from dualiq.methods.contract import Method, Results, Settings, Stage
+from dualiq.methods.resolving import given_settings, resolve
 from dualiq.networks.shapes import Shapes
+from dualiq.training.compilation import cache_compilations
 
 if TYPE_CHECKING:
     from dualiq.sim.world import World
@@ -43,13 +44,14 @@ class Recipe:
     levels: Levels
     steps: int
     notes: tuple[str, ...] = ()  # what was decided from the data
+    given: tuple[str, ...] = ()  # the settings that the user chose, and `steps`
     world: "World | None" = None  # where an online method acts
 
     @staticmethod
     def checked(
         method: Method, settings: Mapping[str, Any], levels: Levels, steps: int | None
     ) -> "Recipe":
-        given = validate(method.settings, settings, "setting")
+        given_settings(method, settings)
         method.needs.check(method.name, levels)
         if steps is not None and not (
             isinstance(steps, int | np.integer) and 1 <= steps <= MAX_STEPS
@@ -57,23 +59,22 @@ class Recipe:
             raise DualiqError(f"steps must be a whole number from 1 to {MAX_STEPS:,}, not {steps}.")
         if method.needs.goals and (columns := levels.layout.goal_columns):
             levels = levels.scaled_by(levels.standardiser.tied(*columns))
-        suited = given.if_plentiful if sum(map(len, levels)) >= PLENTY else {}
-        suited = given.if_discrete if isinstance(levels.action_space, Discrete) else suited
-        unset = suited.keys() - given.model_fields_set
-        given = given.model_copy(update={name: suited[name] for name in unset})
-        resolved, notes = given.resolved(levels)
+        cache_compilations()
+        resolved, levels, notes = resolve(method, settings, levels)
+        given = (*settings, "steps") if steps else tuple(settings)
         steps = steps or resolved.suited_steps(levels) or method.steps
-        return Recipe(method, resolved, levels, int(steps), tuple(notes))
+        return Recipe(method, resolved, levels, int(steps), tuple(notes), given)
 
     @cached_property
     def shapes(self) -> Shapes:
         space = self.levels.action_space
         return Shapes(
-            observations=self.levels.layout.width,
-            actions=space.width if space else 0,
+            observations=self.levels.standardiser.width,
+            actions=space.encoded_width if space else 0,
             discrete=isinstance(space, Discrete),
             levels=len(self.levels),
             goal_columns=self.levels.layout.goal_columns if self.method.needs.goals else None,
+            timing=self.settings.timing,
         )
 
     def stages(self) -> list[Stage]:

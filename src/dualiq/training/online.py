@@ -10,10 +10,10 @@ import numpy as np
 
 from dualiq.data.dataset import Dataset
 from dualiq.data.levels import Levels
-from dualiq.data.validation import validate
 from dualiq.errors import DualiqError, about
 from dualiq.methods.contract import Method
-from dualiq.policy.models import Policy
+from dualiq.methods.resolving import given_settings
+from dualiq.policy.guide import Guide
 from dualiq.sim.environments import name_of, portable
 from dualiq.sim.evaluation import Trial, checked_trial
 from dualiq.sim.world import World
@@ -31,16 +31,17 @@ def online_recipe(
     trial: Trial | None,
     simulators: Executor,
     run: Path,
-    guide: Policy | None = None,
+    guide: Guide | None = None,
 ) -> Recipe:
     """That level starts as a warm-up, at random or by `guide`, which all seeds share."""
     if trial is None:
         raise DualiqError(f"{method.name} learns in an environment; give env.")
     method.needs.check_count(method.name, len(datasets))
-    rows = dict(validate(method.settings, settings, "setting"))["warm_up"]
+    rows = dict(given_settings(method, settings))["warm_up"]
     trial = replace(trial, env=portable(name_of(trial.env)))
-    known = Levels(datasets) if datasets else guide
-    for each in filter(None, (known, guide)):
+    given = guide.policy if guide else None
+    known = Levels(datasets) if datasets else given
+    for each in filter(None, (known, given)):
         if each.action_space:
             checked_trial(simulators, trial, each.layout, each.action_space)
     world = World(trial, known.layout if known else None)

@@ -4,14 +4,19 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 
 from dualiq.data.levels import Levels
 from dualiq.data.spaces import Continuous
 from dualiq.files import write_json
 from dualiq.methods.contract import Results
+from dualiq.networks.actors import Actor, plain_head
 from dualiq.networks.mlp import MLP
-from dualiq.policy.models import KINDS, Policy, PolicyWithMemory
+from dualiq.policy.controller import Controller
+from dualiq.policy.forward import Network
+from dualiq.policy.models import KINDS, Policy
+from dualiq.policy.planner import Planner
 from dualiq.policy.storage import POLICY_FILE, ModelT, model_file, save_model
 from dualiq.training.folder import STATUS_FILE
 from dualiq.training.member import Member
@@ -24,9 +29,9 @@ def write_snapshot(member: Member, results: Results, step: int) -> None:
 
 def write_finished(member: Member, results: Results, seconds: float) -> None:
     method = member.recipe.method
-    for kind, network in method.rewards(results).items():
+    for kind, network in method.outputs(results).items():
         save_model(
-            as_model(KINDS[kind], [network], member.recipe.levels),
+            as_model(KINDS[kind], member.recipe.levels, saved(network)),
             member.folder / model_file(kind),
         )
     if method.policy:
@@ -39,26 +44,24 @@ def write_failed(member: Member, reason: str) -> None:
     write_json(member.folder / STATUS_FILE, {"state": "failed", "reason": reason})
 
 
-def as_model(kind: type[ModelT], chain: Sequence[MLP], levels: Levels, **more: Any) -> ModelT:
-    return kind(
-        layout=levels.layout,
-        standardiser=levels.standardiser,
-        networks=[[(np.asarray(w), np.asarray(b)) for w, b in net.layers] for net in chain],
-        activation=chain[0].activation,
-        action_space=levels.action_space or Continuous((), ()),
-        action_names=levels.action_names,
-        **more,
-    )
+def as_model(kind: type[ModelT], levels: Levels, *parts: Any) -> ModelT:
+    space = levels.action_space or Continuous((), ())
+    return kind(levels.layout, levels.standardiser, space, levels.action_names, *parts)
+
+
+def saved(network: MLP) -> Network:
+    return jax.tree.map(np.asarray, network).network
 
 
 def _write_policy(member: Member, chain: Sequence[MLP], name: Path) -> None:
-    recipe, remembers = member.recipe, member.recipe.method.memory
-    policy = as_model(
-        PolicyWithMemory if remembers else Policy,
-        chain,
-        recipe.levels,
-        memory=remembers(recipe.settings) if remembers else None,
-        search=recipe.method.search and recipe.method.search(recipe.settings),
-        familiarity=recipe.levels.familiarity,
-    )
+    levels = member.recipe.levels
+    policy = as_model(Policy, levels, _controller(member, chain), levels.familiarity)
     save_model(policy, member.folder / name)
+
+
+def _controller(member: Member, chain: Sequence[MLP]) -> Controller:
+    recipe, networks, last = member.recipe, list(map(saved, chain)), chain[-1]
+    if recipe.method.controller:
+        return recipe.method.controller(recipe.settings, networks)
+    head = last.head if isinstance(last, Actor) else plain_head(recipe.shapes.discrete)
+    return Planner(networks, head, recipe.shapes.timing, recipe.levels.coding, member.seed)

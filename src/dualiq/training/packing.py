@@ -9,6 +9,7 @@ from typing import Any
 import jax
 import loky
 
+from dualiq.data.coding import Timing
 from dualiq.data.limits import free_memory
 from dualiq.training.member import Member
 from dualiq.training.weighting import POOL_ROWS
@@ -49,7 +50,9 @@ def _program_key(member: Member) -> Hashable:
     fixed = tuple(value == 0 if isinstance(value, float) else value for _, value in recipe.settings)
     # Below 64 columns, padding costs little beside the hidden layers.
     width = math.ceil(math.log2(max(64, shapes.observations + shapes.actions)))
-    kind = (shapes.discrete, shapes.levels, shapes.goal_columns, width)
+    kind: Hashable = (shapes.discrete, shapes.levels, shapes.goal_columns, width)
+    if (coded := recipe.levels.coding is not None) or shapes.timing != Timing():
+        kind = shapes, coded  # padding would fall between a chunk's steps
     if recipe.world:  # its data is its own
         return member
     return recipe.method, fixed, recipe.steps, member.snapshots, kind

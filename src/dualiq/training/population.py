@@ -58,6 +58,7 @@ class Population:
                     bounds=self._shared.bounds[member.recipe.levels],
                     action_mask=np.ones(member.recipe.shapes.actions, bool),
                     swept={name: np.float32(own[name]) for name in swept},
+                    coding=member.recipe.levels.coding,
                 )
                 for member, own in zip(members, settings, strict=True)
             ]

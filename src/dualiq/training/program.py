@@ -39,6 +39,7 @@ class Traits(NamedTuple):
     bounds: Bounds
     action_mask: Any
     swept: dict[str, Any]  # the float settings on which members disagree
+    coding: Any = None
     pool: Any = None  # rows for `weighted` draws
 
 
@@ -71,7 +72,7 @@ def advance(
         def update(state: Any, planned: tuple[Array, Array, list[Array]]) -> tuple[Any, Metrics]:
             key, progress, rows = planned
             batches = [
-                gather(table, traits.bounds, draw, drawn, program.shapes)
+                gather(table, traits.bounds, draw, drawn, program.shapes, traits.coding)
                 for draw, drawn in zip(draws, rows, strict=True)
             ]
             step = Step(key, progress, traits.action_mask, earlier)

@@ -1,5 +1,6 @@
-"""Drawing batches from the table, on the device."""
+"""Drawing batches on the device: first which rows, which needs no data, and then their values."""
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -7,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from dualiq.methods.contract import Batch, Draw
+from dualiq.data.coding import Coding, Timing
+from dualiq.methods.contract import Batch, Decision, Draw
 from dualiq.networks.shapes import Shapes
 from dualiq.training.table import Bounds, Table
 
@@ -43,11 +45,16 @@ def draw_rows(table: Table, bounds: Bounds, pool: Any, draw: Draw, key: PRNGKeyA
     return jnp.stack([rows, rows + jnp.minimum(((left + 2) ** share).astype(int) - 1, left)])
 
 
-def gather(table: Table, bounds: Bounds, draw: Draw, rows: Array, shapes: Shapes) -> Batch:
-    def as_read(actions: Array) -> Array:
-        return jax.nn.one_hot(actions, shapes.actions) if shapes.discrete else actions
-
-    more: dict[str, Array] = {}
+def gather(
+    table: Table,
+    bounds: Bounds,
+    draw: Draw,
+    rows: Array,
+    shapes: Shapes,
+    coding: Coding | None = None,
+) -> Batch:
+    as_read = partial(_as_read, shapes)
+    more: dict[str, Any] = {}
     if draw.goals:
         rows, later = rows
         more["goals"] = table.observations[table.next_rows[later]]
@@ -61,6 +68,8 @@ def gather(table: Table, bounds: Bounds, draw: Draw, rows: Array, shapes: Shapes
         more["next_proposed"] = as_read(table.proposed[next_rows])
     levels = (rows[..., None] >= bounds[1:-1]).sum(-1)
     first_rows = jnp.searchsorted(table.episode_ends, table.episode_ends[rows])
+    if not draw.window and (coding is not None or shapes.timing != Timing()):
+        more["longer"] = _decision(table, rows, first_rows, shapes, coding)
     return Batch(
         observations=table.observations[rows],
         actions=as_read(table.actions[rows]),
@@ -74,5 +83,38 @@ def gather(table: Table, bounds: Bounds, draw: Draw, rows: Array, shapes: Shapes
         times=rows - first_rows,
         returns_to_go=table.returns_to_go[rows],
         episode_returns=table.returns_to_go[first_rows],
+        extras={name: values[rows] for name, values in table.extras.items()},
         **more,
     )
+
+
+def _decision(
+    table: Table, rows: Array, first_rows: Array, shapes: Shapes, coding: Coding | None
+) -> Decision:
+    (history, chunk, play), count = shapes.timing, len(rows)
+
+    def seen(newest: Array, before: Array) -> Array:
+        earlier = jnp.maximum(before[:, None] - jnp.arange(history - 1), first_rows[:, None])
+        return table.observations[jnp.column_stack([newest, earlier])].reshape(count, -1)
+
+    ends, wanted = table.episode_ends[rows, None], rows[:, None] + jnp.arange(chunk)
+    future = jnp.minimum(wanted, ends)
+    plan = _as_read(shapes, table.actions[future])
+    if coding is not None:
+        plan = coding.encode(plan, table.anchors[rows])
+    last = future[:, play - 1]
+    next_rows, terminals = table.next_rows[last], table.terminals[last]
+    return Decision(
+        observations=seen(rows, rows - 1),
+        plan=plan.reshape(count, -1),
+        actions=plan[:, :play].reshape(count, -1),
+        rewards=table.rewards[future[:, :play]],
+        next_observations=seen(next_rows, last),
+        terminals=terminals,
+        has_backup=terminals | (next_rows != last),
+        inside=wanted <= ends,
+    )
+
+
+def _as_read(shapes: Shapes, actions: Array) -> Array:
+    return jax.nn.one_hot(actions, shapes.actions) if shapes.discrete else actions

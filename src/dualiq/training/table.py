@@ -31,6 +31,8 @@ class Table(NamedTuple):
     episode_ends: Any  # the last row of each row's episode; it never falls
     returns_to_go: Any
     proposed: Any  # a given policy's action for each of `observations`, or None
+    anchors: Any  # those of each row's actions, or None where actions are not coded
+    extras: dict[str, Any]
 
 
 Bounds = Any  # int32[levels + 1]: the first row of each level, then the end of the last
@@ -47,7 +49,7 @@ class TableWriter:
     def __init__(self, data: Sequence[Levels], shapes: Shapes, spare: int = 0) -> None:
         rows = spare + sum(len(dataset) for levels in data for dataset in levels)
         extras = spare + sum(len(dataset.extra_rows) for levels in data for dataset in levels)
-        self._table = _allocate(rows, extras, shapes, guided=data[0].guide is not None)
+        self._table = _allocate(rows, extras, shapes, like=data[0])
         self._start, self._extra_start = 0, rows
         self.bounds: list[Bounds] = []
         for levels in data:
@@ -67,13 +69,14 @@ class TableWriter:
         return jax.device_put(self._table, may_alias=True)
 
 
-def _allocate(rows: int, extras: int, shapes: Shapes, guided: bool) -> Table:
+def _allocate(rows: int, extras: int, shapes: Shapes, like: Levels) -> Table:
     if rows > MAX_ROWS:
         raise DualiqError(f"the data has {rows:,} transitions; the limit is {MAX_ROWS:,}.")
     capacity, observed = _capacity(rows), _capacity(rows + extras)
     action_shape = () if shapes.discrete else (shapes.actions,)
     action_type = np.int32 if shapes.discrete else np.float32
-    action_values = (1 + guided) * rows * int(np.prod(action_shape))
+    guided, coded = like.guide is not None, like.coding is not None
+    action_values = (1 + guided + coded) * rows * int(np.prod(action_shape))
     require_memory(
         4 * ((rows + extras) * shapes.observations + action_values + 5 * rows), "training"
     )
@@ -86,6 +89,8 @@ def _allocate(rows: int, extras: int, shapes: Shapes, guided: bool) -> Table:
         episode_ends=_zeros((capacity,), np.int32),
         returns_to_go=_zeros((capacity,), np.float32),
         proposed=_zeros((observed, *action_shape), action_type) if guided else None,
+        anchors=_zeros((capacity, *action_shape), np.float32) if coded else None,
+        extras={name: _zeros((capacity,), np.float32) for name in like.columns},
     )
     table.episode_ends[:] = rows
     return table
@@ -106,17 +111,22 @@ def _zeros(shape: tuple[int, ...], dtype: type) -> np.ndarray:
 
 
 def _fill(table: Table, dataset: Dataset, levels: Levels, start: int, extra_start: int) -> None:
-    width, rows = dataset.layout.width, slice(start, start + len(dataset))
+    width, rows = levels.standardiser.width, slice(start, start + len(dataset))
     space = levels.action_space
-    columns = (slice(space.width),) if isinstance(space, Continuous) else ()
+    columns = (slice(space.encoded_width),) if isinstance(space, Continuous) else ()
     for first, source in ((start, dataset.observations), (extra_start, dataset.extra_observations)):
         for block in blocks(len(source), max(width, GUIDE_WIDTH if levels.guide else 0)):
             table.observations[first:][block, :width] = levels.standardiser(source[block])
             if levels.guide and space:
                 table.proposed[first:][block, *columns] = space.encode(levels.guide(source[block]))
     if dataset.actions is not None and space:
-        for block in blocks(len(dataset), space.width):
+        for block in blocks(len(dataset), space.encoded_width):
             table.actions[rows][block, *columns] = space.encode(dataset.actions[block])
+    if levels.coding:
+        for block in blocks(len(dataset), width):
+            table.anchors[rows][block] = levels.coding.anchors(dataset.observations[block])
+    for name, values in table.extras.items():
+        values[rows] = dataset.extras[name]
     if dataset.rewards is not None:
         table.rewards[rows] = dataset.rewards
         _fill_returns(table.returns_to_go[rows], dataset)

@@ -54,7 +54,7 @@ def _weigh(
         rows = jnp.minimum(
             traits.bounds[0] + offset + jnp.arange(BLOCK_ROWS), traits.bounds[-1] - 1
         )
-        batch = gather(table, traits.bounds, Draw(BLOCK_ROWS), rows, program.shapes)
+        batch = gather(table, traits.bounds, Draw(BLOCK_ROWS), rows, program.shapes, traits.coding)
         return log_weights(batch, earlier)
 
     return (jax.vmap(one_member) if program.vectorised else one_member)(earlier, traits)

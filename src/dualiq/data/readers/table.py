@@ -9,9 +9,17 @@ import pyarrow as pa
 from dualiq.data.assemble import choose_keys, is_image
 from dualiq.data.limits import MAX_MAGNITUDE, require_memory
 from dualiq.data.log import Log, ReadOptions
+from dualiq.data.names import plain
 from dualiq.data.readers.arrow import Columns, innermost, is_numeric
 from dualiq.data.readers.labels import episode_labels
-from dualiq.data.readers.roles import Roles, find_roles, is_positional, listed, next_twins, plain
+from dualiq.data.readers.roles import (
+    TABLE_OPTIONS,
+    Roles,
+    find_roles,
+    is_positional,
+    listed,
+    next_twins,
+)
 from dualiq.data.readers.row_order import arrange_rows
 from dualiq.data.spaces import PLAIN
 from dualiq.errors import DualiqError
@@ -67,7 +75,7 @@ def read_columns(
     def observations(role: str, rows: Any) -> dict[str, np.ndarray]:
         return _by_key(values[role][rows], table, roles["observations"], keyed)
 
-    log = Log(observations("observations", steps), notes=notes, from_table=True)
+    log = Log(observations("observations", steps), notes=notes, options_used=TABLE_OPTIONS)
     if "next_observations" in roles:
         if values["next_observations"].shape != values["observations"].shape:
             raise DualiqError("the next observations and the observations differ in width.")
@@ -85,6 +93,8 @@ def read_columns(
             not is_positional(roles["actions"]) and len(roles["actions"]) == log.actions.shape[1]
         )
         log.action_names = tuple(map(plain, roles["actions"])) if named else ()
+        widths = list(map(math.prod, table.shapes(roles["actions"])))
+        log.action_columns = tuple(np.repeat(roles["actions"], widths).tolist())
     if "reward" in roles:
         log.rewards = values["reward"][steps]
     # A flag on a last observation belongs to the step before it.
@@ -169,8 +179,8 @@ def _typed_actions(
     if matrix.shape[1] > 1 or not (pa.types.is_integer(kind) or pa.types.is_boolean(kind)):
         return matrix[steps]
     whole = table.matrix(names, np.float64)[steps].astype(np.int64)
-    told = options.discrete is not None or options.action_low or options.action_high
-    if told or np.abs(whole).max() < SMALL_CHOICE:
+    told = options.discrete is not None or options.choices is not None
+    if told or options.action_low or options.action_high or np.abs(whole).max() < SMALL_CHOICE:
         return whole
     if (count := len(np.unique(whole))) > SMALL_CHOICE:
         return matrix[steps]

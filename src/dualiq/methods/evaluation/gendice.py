@@ -47,7 +47,7 @@ class GenDICESettings(ValueSettings):
     critic_rate: PositiveFloat = 1e-3
     normalisation: NonNegativeFloat = 1.0
 
-    def resolved(self, levels: Levels) -> tuple[Self, list[str]]:
+    def decide(self, levels: Levels) -> tuple[Self, list[str]]:
         """Training clips actions to the data's bounds, which would evaluate another policy."""
         if levels.guide and isinstance(space := levels.action_space, Continuous):
             states = [d.observations[:: max(1, len(d) // PROBED_ROWS)] for d in levels]
@@ -111,6 +111,6 @@ GENDICE = Method(
     needs=Needs(policy="required"),
     stages=stages,
     policy=None,
-    rewards=lambda results: {"ratio": results["ratio"]["ratio"]},
+    outputs=lambda results: {"ratio": results["ratio"]["ratio"]},
     form=Form("Q", "full", "policy evaluation"),
 )

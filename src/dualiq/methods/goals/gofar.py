@@ -1,9 +1,11 @@
 """GoFAR (Ma et al.): χ² dual-V for reaching goals, which hindsight supplies."""
 
+from typing import ClassVar
+
 import jax.numpy as jnp
 from pydantic import NonNegativeFloat, PositiveFloat
 
-from dualiq.methods.cloning import trained_actor
+from dualiq.methods.cloning import ONE_STEP, trained_actor
 from dualiq.methods.contract import Batch, Form, Method, Needs, OpenShare, Stage
 from dualiq.methods.parts.dual_v import DualVStageSettings, dual_v_stage, pointwise
 from dualiq.methods.parts.values import DivergenceSettings
@@ -15,6 +17,10 @@ class GoFARSettings(DualVStageSettings, DivergenceSettings):
     discount: OpenShare = 0.98
     critic_rate: PositiveFloat = 1e-3
     tolerance: NonNegativeFloat = 0.05
+
+    cannot_use: ClassVar[dict[str, str]] = dict.fromkeys(
+        ONE_STEP, "gofar gives each single step a goal of its own"
+    )
 
 
 def stages(settings: GoFARSettings, shapes: Shapes) -> list[Stage]:

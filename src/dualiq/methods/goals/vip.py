@@ -64,6 +64,6 @@ VIP = Method(
     needs=Needs(actions=False),
     stages=stages,
     policy=None,
-    rewards=lambda results: results["representation"],
+    outputs=lambda results: results["representation"],
     form=Form("V", "full", "regularised RL, for goals"),
 )

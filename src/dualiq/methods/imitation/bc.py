@@ -6,8 +6,9 @@ from typing import Any, ClassVar, Literal, Self
 from dualiq.data.levels import Levels
 from dualiq.errors import DualiqError
 from dualiq.methods.cloning import (
+    ONE_STEP,
     PLAIN_ACTOR,
-    CloningSettings,
+    ActorSettings,
     cloning_stage,
     trained_actor,
 )
@@ -16,16 +17,16 @@ from dualiq.methods.parts.level_weights import LevelWeights, require_one_per_lev
 from dualiq.networks.shapes import Shapes
 
 
-class BCSettings(CloningSettings):
+class BCSettings(ActorSettings):
     preset: Literal["tuned", "plain"] = "tuned"
     source: Literal["equal", "pooled", "best", "rest"] = "equal"
     level_weights: LevelWeights = ()  # by default, all alike
 
     presets: ClassVar[dict[str, dict[str, Any]]] = {
-        "plain": PLAIN_ACTOR | {"source": "pooled", "actor_rate": 1e-3}
+        "plain": PLAIN_ACTOR | ONE_STEP | {"source": "pooled", "actor_rate": 1e-3}
     }
 
-    def resolved(self, levels: Levels) -> tuple[Self, list[str]]:
+    def decide(self, levels: Levels) -> tuple[Self, list[str]]:
         if self.source == "rest" and len(levels) < 2:
             raise DualiqError("source=rest needs at least 2 levels of data.")
         require_one_per_level(self.level_weights, levels)
@@ -39,8 +40,7 @@ class WeightedBCSettings(BCSettings):
         "plain": BCSettings.presets["plain"] | {"source": "equal"}
     }
 
-    def resolved(self, levels: Levels) -> tuple[Self, list[str]]:
-        super().resolved(levels)
+    def decide(self, levels: Levels) -> tuple[Self, list[str]]:
         weights = self.level_weights or (*[1.0] * (len(levels) - 1), 0.3)
         return self.model_copy(update={"level_weights": weights}), []
 

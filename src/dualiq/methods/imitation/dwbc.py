@@ -8,12 +8,11 @@ from jaxtyping import Array
 from pydantic import Field, PositiveFloat
 
 from dualiq.methods.cloning import (
-    CloningSettings,
+    ActorSettings,
     actor_optimiser,
-    actor_outputs,
+    cloned,
     new_actor,
     trained_actor,
-    weighted_cloning,
 )
 from dualiq.methods.contract import (
     Batch,
@@ -28,14 +27,14 @@ from dualiq.methods.contract import (
     Widths,
 )
 from dualiq.methods.descent import Adam, Networks, descent
-from dualiq.networks.actors import hide_padding
 from dualiq.networks.mlp import MLP
 from dualiq.networks.shapes import Shapes
+from dualiq.policy.heads.categorical import hide_padding
 
 FIT_WIDTH = 0.1  # of the Gaussian that turns the actor's error into a likelihood
 
 
-class DWBCSettings(CloningSettings):
+class DWBCSettings(ActorSettings):
     final_phase: Share = 0.0
     critic_hidden: Widths = (128, 128)
     critic_rate: PositiveFloat = 1e-5
@@ -45,7 +44,7 @@ class DWBCSettings(CloningSettings):
 
 def stages(settings: DWBCSettings, shapes: Shapes) -> list[Stage]:
     def networks(rng: np.random.Generator, _: Results) -> Networks:
-        inputs = [shapes.observations, shapes.actions, shapes.actions]
+        inputs = [shapes.seen, shapes.planned, shapes.planned]
         discriminator = MLP(rng, inputs, settings.critic_hidden, 1)
         return {"discriminator": discriminator, "actor": new_actor(rng, settings, shapes)}
 
@@ -53,13 +52,14 @@ def stages(settings: DWBCSettings, shapes: Shapes) -> list[Stage]:
         nets: Networks, _: Networks, halves: tuple[Batch, Batch], step: Step
     ) -> tuple[Array, Metrics]:
         batch = jax.tree.map(lambda *parts: jnp.concatenate(parts), *halves)
-        outputs = actor_outputs(nets["actor"], batch, step, settings)
+        seen, plan = batch.decision.observations, batch.decision.plan
+        mask = jnp.tile(step.action_mask, settings.chunk)
+        own = nets["actor"].mode(seen, mask, dropout=settings.dropout, key=step.stream("dropout"))
         if shapes.discrete:
-            fit = batch.actions * jax.nn.softmax(hide_padding(outputs, step.action_mask))
+            fit = plan * jax.nn.softmax(hide_padding(own, mask))
         else:
-            error = (jnp.tanh(outputs) - batch.actions) / FIT_WIDTH
-            fit = jnp.exp(-(error**2) / 2) * step.action_mask
-        logits = nets["discriminator"](batch.observations, batch.actions, stop_gradient(fit))
+            fit = jnp.exp(-(((own - plan) / FIT_WIDTH) ** 2) / 2) * mask
+        logits = nets["discriminator"](seen, plan, stop_gradient(fit))
         expert, other = jnp.split(jax.nn.sigmoid(logits[:, 0]).clip(0.1, 0.9), 2)
         # Positive-unlabelled learning: a share η of the other data is taken to be expert.
         odds = (jnp.log1p(-expert) - jnp.log(expert)).mean()
@@ -68,7 +68,7 @@ def stages(settings: DWBCSettings, shapes: Shapes) -> list[Stage]:
         on_expert = jnp.maximum(settings.alpha - 1 - settings.eta / (expert * (1 - expert)), 1e-3)
         on_other = jnp.where(other >= 0.5, other / (1 - other), 0)
         weights = stop_gradient(jnp.concatenate([on_expert, on_other]))
-        actor_loss = weighted_cloning(outputs, weights, batch, step, settings, shapes)
+        actor_loss = cloned(nets["actor"], weights, batch, step, settings)
         metrics = {"discriminator_loss": discriminator_loss, "actor_loss": actor_loss}
         return discriminator_loss + actor_loss, metrics
 

@@ -82,6 +82,6 @@ IBC = Method(
     needs=Needs(accepts_discrete=False),
     stages=stages,
     policy=trained_actor,
-    search=lambda settings: Search(settings.candidates, settings.rounds),
+    controller=lambda settings, chain: Search(chain[0], settings.candidates, settings.rounds),
     form=Form("Q", "semi", "match the expert"),
 )

@@ -44,6 +44,6 @@ IQ_LEARN = Method(
     needs=Needs(),
     stages=stages,
     policy=soft_policy,
-    rewards=recovered_reward,
+    outputs=recovered_reward,
     form=Form("Q", "semi", "match the expert"),
 )

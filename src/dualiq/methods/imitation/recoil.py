@@ -53,11 +53,10 @@ class ReCOILSettings(RecoverySettings, TerminationSettings, InSampleSettings):
     expert_weight: AutoPositive = AUTO
     final_phase: Share = 0.0
 
-    def resolved(self, levels: Levels) -> tuple[Self, list[str]]:
+    def decide(self, levels: Levels) -> tuple[Self, list[str]]:
         expert, *rest = map(len, levels)
-        settings, notes = super().resolved(levels)
         weight = max(1.0, MIN_EXPERT_SHARE * sum(rest) / expert)
-        return settings.decided(expert_weight=weight), notes
+        return self.decided(expert_weight=weight), []
 
 
 def stages(settings: ReCOILSettings, shapes: Shapes) -> list[Stage]:
@@ -76,7 +75,7 @@ def stages(settings: ReCOILSettings, shapes: Shapes) -> list[Stage]:
         it changes only where the actor spends its capacity.
         """
         nets = earlier["values"]
-        value = values.value(nets, batch.observations)
+        value = values.value(nets, batch.decision.observations)
         advantage = values.q(nets, batch).min(0) - value
         closeness = jnp.log((value / top).clip(MIN_CLOSENESS, 1))
         merit = settings.sharpness * advantage + settings.focus * closeness
@@ -86,7 +85,8 @@ def stages(settings: ReCOILSettings, shapes: Shapes) -> list[Stage]:
 
     def implied(batch: Batch, step: Step) -> Array:
         nets = step.earlier["values"]
-        return values.q(nets, batch).mean(0) - values.following(nets, batch)
+        whole = values.q(nets, batch).mean(0) - values.following(nets, batch)
+        return whole / batch.decision.total(1.0, settings.discount)
 
     cloning = cloning_stage(settings, shapes, Draw(settings.batch_size, "weighted"))
     return [
@@ -103,7 +103,7 @@ RECOIL = Method(
     needs=Needs(levels=2),
     stages=stages,
     policy=trained_actor,
-    rewards=recovered_reward,
+    outputs=recovered_reward,
     steps=24_000,
     form=Form("V", "semi", "match mixtures with the expert"),
 )

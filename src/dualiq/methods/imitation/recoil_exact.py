@@ -35,7 +35,7 @@ class ReCOILQSettings(RecoverySettings, MixtureSettings, PureSoftQSettings):
 
 
 class ReCOILVSettings(MixtureSettings, DualVStageSettings):
-    def resolved(self, levels: Levels) -> tuple[Self, list[str]]:
+    def decide(self, levels: Levels) -> tuple[Self, list[str]]:
         self.require_reachable_start(levels, self.discount)
         return self, []
 
@@ -94,7 +94,7 @@ RECOIL_Q = Method(
     needs=Needs(levels=2),
     stages=q_stages,
     policy=soft_policy,
-    rewards=recovered_reward,
+    outputs=recovered_reward,
     form=Form("Q", "full", "match mixtures with the expert"),
 )
 RECOIL_V = Method(

@@ -31,8 +31,7 @@ from dualiq.methods.descent import Adam, Networks, descent
 from dualiq.networks.actors import cloning_loss
 from dualiq.networks.mlp import MLP
 from dualiq.networks.shapes import Shapes
-from dualiq.policy.models import Memory
-from dualiq.policy.transformer import CLOCK_WIDTH, HEAD_WIDTH, Network, transform
+from dualiq.policy.transformer import CLOCK_WIDTH, HEAD_WIDTH, Layer, Transformer, transform
 
 
 class TransformerSettings(Settings):
@@ -47,7 +46,7 @@ class TransformerSettings(Settings):
     return_unit: AutoPositive = AUTO
     usual_reward: AutoFloat = AUTO
 
-    def resolved(self, levels: Levels) -> tuple[Self, list[str]]:
+    def decide(self, levels: Levels) -> tuple[Self, list[str]]:
         returns = levels.per_episode("returns")
         largest = float(np.abs(returns).max()) or 1.0
         settings = self.decided(target_return=float(returns.max()), return_unit=largest)
@@ -67,7 +66,7 @@ def stages(settings: TransformerSettings, shapes: Shapes) -> list[Stage]:
 
     def loss(nets: Networks, _: Networks, batch: Batch, step: Step) -> tuple[Array, Metrics]:
         keys = jax.random.split(step.stream("dropout"), len(nets["chain"]))
-        chain: list[Network] = [
+        chain: list[Layer] = [
             partial(network, dropout=settings.dropout, key=key)
             for network, key in zip(nets["chain"], keys, strict=True)
         ]
@@ -99,5 +98,7 @@ DECISION_TRANSFORMER = Method(
     needs=Needs(rewards=True),
     stages=stages,
     policy=lambda results: results["policy"]["chain"],
-    memory=lambda s: Memory(s.context, s.target_return, s.return_unit, s.usual_reward),
+    controller=lambda s, chain: Transformer(
+        chain, s.context, s.target_return, s.return_unit, s.usual_reward
+    ),
 )

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, ClassVar, Literal, Self
+from typing import Literal, Self
 
 from jaxtyping import Array
 from pydantic import NonNegativeFloat, PositiveFloat
 
 from dualiq.data.levels import Levels
+from dualiq.data.spaces import Discrete
 from dualiq.duality.dual import dual_objective
 from dualiq.methods.cloning import trained_actor
 from dualiq.methods.contract import (
@@ -36,7 +37,7 @@ class GenericSettings(RewardScaleSettings, DivergenceSettings, DiscriminatorSett
     gradient: Literal["full", "semi"] = "semi"
     alpha: PositiveFloat = 1.0
 
-    def resolved(self, levels: Levels) -> tuple[Self, list[str]]:
+    def decide(self, levels: Levels) -> tuple[Self, list[str]]:
         paid = all(level.rewards is not None for level in levels)
         settings = self.decided(
             reward="data" if paid else "state-action" if len(levels) > 1 else "zero"
@@ -46,7 +47,7 @@ class GenericSettings(RewardScaleSettings, DivergenceSettings, DiscriminatorSett
         needs.check(f"reward={settings.reward}", levels)
         if settings.reward != "data":
             settings = settings.decided(initial_value=0.0)
-        return super(GenericSettings, settings).resolved(levels)
+        return settings, []
 
     @property
     def source(self) -> Source:
@@ -59,15 +60,17 @@ class DualQSettings(PureSoftQSettings, GenericSettings):
     conservatism: NonNegativeFloat = 0.0
     value_cap: PositiveFloat = 1e9
 
-    # At the optimum, the choices' Q differ only by τ log π.
-    if_discrete: ClassVar[dict[str, Any]] = {"temperature": 1.0}
+    def decide(self, levels: Levels) -> tuple[Self, list[str]]:
+        # At the optimum, the choices' Q differ only by τ log π.
+        discrete = isinstance(levels.action_space, Discrete)
+        return self.decided(temperature=1.0) if discrete else self, []
 
 
 class DualVSettings(DualVStageSettings, GenericSettings):
-    def resolved(self, levels: Levels) -> tuple[Self, list[str]]:
+    def decide(self, levels: Levels) -> tuple[Self, list[str]]:
         if self.gradient == "full":
             self.require_reachable_start(levels, self.discount)
-        return super().resolved(levels)
+        return self, []
 
 
 class OptiDICESettings(DualVSettings):

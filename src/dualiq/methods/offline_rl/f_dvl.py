@@ -58,7 +58,7 @@ def stages(settings: _Settings, shapes: Shapes) -> list[Stage]:
         settings,
         shapes,
         maximiser=settings.maximiser,
-        reward=lambda batch, _: settings.reward_scale * batch.rewards,
+        reward=lambda batch, _: settings.reward_scale * batch.decision.rewards,
         initial_value=settings.initial_value,
     )
     return [in_sample_stage(values, "pooled")]

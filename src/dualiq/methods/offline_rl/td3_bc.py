@@ -16,10 +16,9 @@ from dualiq.duality.bellman import discounted_next_value, masked_mean
 from dualiq.methods.cloning import (
     CloningSettings,
     actor_optimiser,
-    actor_outputs,
     new_actor,
     trained_actor,
-    weighted_cloning,
+    weighted_mean,
 )
 from dualiq.methods.contract import (
     Batch,
@@ -39,6 +38,7 @@ from dualiq.methods.parts.discriminator import Discriminator, DiscriminatorSetti
 from dualiq.methods.parts.values import CriticSettings, RewardScaleSettings
 from dualiq.networks.critics import Critics
 from dualiq.networks.shapes import Shapes, noise
+from dualiq.policy.heads.mean import squared_error
 
 NOISE_CLIP = 0.5
 MAX_ODDS = 10.0
@@ -89,18 +89,21 @@ def deterministic_stage(
     ) -> tuple[Array, Metrics]:
         (batch, expert), mask = batches, step.action_mask
         jitter = settings.target_noise * noise(step.stream("target"), batch.actions.shape)
-        planned = jnp.tanh(targets["actor"](batch.next_observations))
+        planned = targets["actor"].mode(batch.next_observations, mask)
         planned = (planned + jitter.clip(-NOISE_CLIP, NOISE_CLIP)).clip(-1, 1) * mask
         next_q = initial_value + targets["q"](batch.next_observations, planned).min(0)
         q = initial_value + nets["q"](batch.observations, batch.actions)
         q_loss = critic_loss(nets, q, next_q, batch, expert, step)
 
-        outputs = actor_outputs(nets["actor"], batch, step, settings)
+        chosen = nets["actor"].mode(
+            batch.observations, mask, dropout=settings.dropout, key=step.stream("dropout")
+        )
         first = stop_gradient(nets["q"]).members[0]
-        own = initial_value + first(batch.observations, jnp.tanh(outputs) * mask)
+        own = initial_value + first(batch.observations, chosen)
         own = jnp.exp(own - stop_gradient(own.max())) if logarithmic else own
         gain = settings.alpha * own.mean() / (stop_gradient(jnp.abs(own).mean()) + 1e-6)
-        error = weighted_cloning(outputs, 1.0, batch, step, settings, shapes) / mask.sum()
+        errors = squared_error(chosen, batch.actions, mask) / mask.sum()
+        error = weighted_mean(errors, 1.0, batch, step, settings)
         actor_loss = error - gain
         return q_loss + actor_loss, {"q_loss": q_loss, "actor_loss": actor_loss, "q": q.mean()}
 

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from dualiq.data.levels import Levels
 from dualiq.errors import DualiqError
-from dualiq.methods.cloning import CloningSettings, cloning_stage, trained_actor
+from dualiq.methods.cloning import ActorSettings, cloning_stage, trained_actor
 from dualiq.methods.contract import (
     AUTO,
     AutoFloat,
@@ -25,12 +25,12 @@ from dualiq.methods.contract import (
 from dualiq.networks.shapes import Shapes
 
 
-class TopBCSettings(CloningSettings):
+class TopBCSettings(ActorSettings):
     final_phase: Share = 0.0
     top: float = Field(0.1, gt=0, le=1)
     min_return: AutoFloat = AUTO
 
-    def resolved(self, levels: Levels) -> tuple[Self, list[str]]:
+    def decide(self, levels: Levels) -> tuple[Self, list[str]]:
         """The best episodes that hold a share `top` of the transitions, and any that tie."""
         returns = levels.per_episode("returns").astype(np.float32)
         lengths = levels.per_episode("lengths")

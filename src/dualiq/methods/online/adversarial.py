@@ -18,9 +18,9 @@ from dualiq.methods.parts.discriminator import ClassifierSettings, Discriminator
 from dualiq.methods.parts.exploring import OnlineSoftQSettings, exploring
 from dualiq.methods.parts.soft_q import Partner, soft_policy, soft_q_stage
 from dualiq.methods.parts.termination import TerminationSettings
-from dualiq.networks.actors import cloning_loss
 from dualiq.networks.mlp import MLP
 from dualiq.networks.shapes import Shapes
+from dualiq.policy.heads.mean import squared_error
 
 # From the networks, the agent's batch and the expert's: more terms of the loss.
 Imitation = Callable[[Networks, Batch, Batch, Step], Metrics]
@@ -67,22 +67,17 @@ def _stages(
     return [exploring(stage, settings.temperature)]
 
 
-def _errors(outputs: Array, actions: Array, step: Step) -> Array:
-    return cloning_loss(outputs, actions, mask=step.action_mask, discrete=False)
-
-
 def opolo_stages(settings: AdversarialSettings, shapes: Shapes) -> list[Stage]:
     def imitate(nets: Networks, batch: Batch, expert: Batch, step: Step) -> Metrics:
         """Clone the actions that would explain the expert's steps."""
         guessed, explained = (
-            nets["inverse"](b.observations, b.next_observations) for b in (batch, expert)
+            jnp.tanh(nets["inverse"](b.observations, b.next_observations)) for b in (batch, expert)
         )
-        errors = _errors(
-            nets["actor"](expert.observations)[:, 0::2], stop_gradient(jnp.tanh(explained)), step
-        )
+        own = nets["actor"].mode(expert.observations, step.action_mask)
+        errors = squared_error(own, stop_gradient(explained), step.action_mask)
         weight = settings.imitation * (1 - step.progress)
         return {
-            "inverse_loss": _errors(guessed, batch.actions, step).mean(),
+            "inverse_loss": squared_error(guessed, batch.actions, step.action_mask).mean(),
             "imitation_loss": weight * (errors * expert.has_backup).mean(),
         }
 
@@ -92,10 +87,10 @@ def opolo_stages(settings: AdversarialSettings, shapes: Shapes) -> list[Stage]:
 def opirl_stages(settings: AdversarialSettings, shapes: Shapes) -> list[Stage]:
     def imitate(nets: Networks, batch: Batch, expert: Batch, step: Step) -> Metrics:
         """Clone the expert's actions where the critics prefer them to the actor's."""
-        outputs = nets["actor"](expert.observations)[:, 0::2]
-        both = jnp.stack([expert.actions, jnp.tanh(outputs) * step.action_mask])
+        own = nets["actor"].mode(expert.observations, step.action_mask)
+        both = jnp.stack([expert.actions, own])
         theirs, ours = stop_gradient(nets["q"](expert.observations, both)).mean(0)
-        errors = _errors(outputs, expert.actions, step) * (theirs > ours)
+        errors = squared_error(own, expert.actions, step.action_mask) * (theirs > ours)
         return {"imitation_loss": settings.imitation * errors.mean()}
 
     return _stages(settings, shapes, "shaped", imitate)
@@ -117,6 +112,6 @@ OPIRL = Method(
     needs=Needs(accepts_discrete=False, environment=True),
     stages=opirl_stages,
     policy=soft_policy,
-    rewards=lambda results: {"recovered": results["policy"]["discriminator"]},
+    outputs=lambda results: {"recovered": results["policy"]["discriminator"]},
     form=OPOLO.form,
 )

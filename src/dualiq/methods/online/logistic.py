@@ -48,17 +48,17 @@ class LogisticSettings(CriticSettings, OnlineSettings):
 
 
 class LogisticQSettings(LogisticSettings, RewardScaleSettings):
-    def resolved(self, levels: Levels) -> tuple[Self, list[str]]:
+    def decide(self, levels: Levels) -> tuple[Self, list[str]]:
         if len(levels) > 1:
             raise DualiqError("logistic-q learns from its own episodes alone; give no data.")
-        return super().resolved(levels)
+        return self, []
 
 
 class P2ILSettings(LogisticSettings):
     critic_rate: PositiveFloat = 3e-3
     reward_penalty: NonNegativeFloat = 0.2
 
-    def resolved(self, levels: Levels) -> tuple[Self, list[str]]:
+    def decide(self, levels: Levels) -> tuple[Self, list[str]]:
         if len(levels) > 2:
             raise DualiqError("p2il learns from an expert and its own episodes; give one data set.")
         return self, []
@@ -151,6 +151,6 @@ P2IL = Method(
     needs=Needs(accepts_continuous=False, environment=True),
     stages=p2il_stages,
     policy=LOGISTIC_Q.policy,
-    rewards=lambda results: {"recovered": results["policy"]["reward"]},
+    outputs=lambda results: {"recovered": results["policy"]["reward"]},
     form=Form("Q and V", "full", "match the expert's cost"),
 )

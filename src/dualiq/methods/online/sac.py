@@ -26,6 +26,7 @@ from dualiq.methods.parts.values import RewardScaleSettings
 from dualiq.networks.actors import cloning_loss
 from dualiq.networks.mlp import is_off
 from dualiq.networks.shapes import Shapes
+from dualiq.policy.heads.mean import squared_error
 
 ANCHOR = 3.0
 
@@ -35,12 +36,11 @@ class SACSettings(OnlineSoftQSettings, RewardScaleSettings):
     anchor: AutoNonNegative = AUTO
     start_steps: PositiveInt = 2_000
 
-    def resolved(self, levels: Levels) -> tuple[Self, list[str]]:
-        settings, notes = super().resolved(levels)
-        settings = settings.decided(anchor=ANCHOR if levels.guide else 0.0)
+    def decide(self, levels: Levels) -> tuple[Self, list[str]]:
+        settings = self.decided(anchor=ANCHOR if levels.guide else 0.0)
         if settings.anchor and not levels.guide:
             raise DualiqError("anchor needs a given policy.")
-        return settings, notes
+        return settings, []
 
 
 def stages(settings: SACSettings, shapes: Shapes) -> list[Stage]:
@@ -59,14 +59,14 @@ def stages(settings: SACSettings, shapes: Shapes) -> list[Stage]:
         """Clone the given policy, for an untrained critic would undo it."""
 
         def loss(nets: Networks, batch: Batch, _: Batch, step: Step) -> Metrics:
+            mask, weight = step.action_mask, settings.anchor
             if shapes.discrete:
-                outputs = nets["q"].of_every_action(batch.observations) / settings.temperature
-                weight = settings.anchor * settings.temperature
+                logits = nets["q"].of_every_action(batch.observations) / settings.temperature
+                errors = cloning_loss(logits, batch.proposed, mask=mask, discrete=True)
+                weight *= settings.temperature
             else:
-                outputs, weight = nets["actor"](batch.observations)[:, 0::2], settings.anchor
-            errors = cloning_loss(
-                outputs, batch.proposed, mask=step.action_mask, discrete=shapes.discrete
-            )
+                own = nets["actor"].mode(batch.observations, mask)
+                errors = squared_error(own, batch.proposed, mask)
             return {"anchor_loss": weight * (1 - fades * step.progress) * errors.mean()}
 
         return Partner(Draw(1), lambda _: {}, {}, loss)

@@ -11,7 +11,7 @@ from pydantic import NonNegativeFloat
 from dualiq.duality.bellman import discounted_next_value, masked_mean
 from dualiq.duality.dual import dual_objective, normalised_kl_objective
 from dualiq.duality.in_sample import advantage_weights
-from dualiq.methods.cloning import CloningSettings, actor_optimiser, cloned, new_actor
+from dualiq.methods.cloning import ActorSettings, actor_optimiser, cloned, new_actor
 from dualiq.methods.contract import Batch, Draw, Metrics, Results, Share, Source, Stage, Step
 from dualiq.methods.descent import Adam, Networks, descent
 from dualiq.methods.parts.values import DivergenceSettings, ValueSettings
@@ -24,7 +24,7 @@ MIN_WEIGHT = 1e-6  # a ratio can be 0 on a whole batch
 Objective = Callable[[Array, Array, Batch], tuple[Array, Array]]
 
 
-class DualVStageSettings(ValueSettings, CloningSettings):
+class DualVStageSettings(ValueSettings, ActorSettings):
     final_phase: Share = 0.0
     value_penalty: NonNegativeFloat = 1e-4
 
@@ -96,7 +96,7 @@ def dual_v_stage(
             steepness = jnp.square(slopes(nets["v"], batch.observations)).mean()
             value_loss += settings.value_penalty * steepness
         weights = jax.lax.stop_gradient(weights) + MIN_WEIGHT
-        actor_loss = cloned(nets["actor"], weights, batch, step, settings, shapes)
+        actor_loss = cloned(nets["actor"], weights, batch, step, settings)
         return value_loss + actor_loss, {"value_loss": value_loss, "actor_loss": actor_loss}
 
     size = settings.batch_size

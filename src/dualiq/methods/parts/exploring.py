@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat
@@ -10,9 +10,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat
 from dualiq.methods.contract import Settings, Stage, Widths
 from dualiq.methods.descent import Networks
 from dualiq.methods.parts.soft_q import PureSoftQSettings
-from dualiq.networks.actors import log_deviation
 from dualiq.networks.critics import Critics
-from dualiq.policy.forward import activate, forward
 
 
 class OnlineSettings(Settings):
@@ -30,25 +28,19 @@ class OnlineSoftQSettings(PureSoftQSettings, OnlineSettings):
     temperature: PositiveFloat = 0.1
     entropy: float = Field(-1.0, lt=0.69)  # log 2, that of uniform actions, is the most there is
 
-    if_discrete: ClassVar[dict[str, Any]] = {}
-
 
 def exploring(stage: Stage, temperature: float) -> Stage:
     """The stage, playing its actor's Gaussian, or else the softmax of its first Q network."""
 
     def explore(nets: Networks, rng: np.random.Generator) -> Callable[[np.ndarray], Any]:
-        network = nets.get("actor") or nets["q"]
-        network = network.members[0] if isinstance(network, Critics) else network
-        layers = network.layers
+        own = nets.get("actor") or nets["q"]
+        network = (own.members[0] if isinstance(own, Critics) else own).network
 
         def act(state: np.ndarray) -> Any:
-            outputs = forward(layers, state, lambda x, _: activate(x, network.activation))
-            outputs = np.nan_to_num(outputs)  # the loop reports a divergence, with its cause
+            outputs = np.nan_to_num(network(state))  # the loop reports a divergence, with its cause
             if "actor" not in nets:
                 return np.argmax(outputs / temperature + rng.gumbel(size=outputs.shape))
-            mean, spread = outputs[0::2], outputs[1::2]
-            draws = rng.standard_normal(len(mean), np.float32)
-            return np.tanh(mean + np.exp(log_deviation(spread)) * draws)
+            return own.head.sample(lambda: outputs, rng.standard_normal(len(outputs) // 2, "f"))
 
         return act
 

@@ -12,7 +12,7 @@ from pydantic import NonNegativeFloat, PositiveFloat
 
 from dualiq.duality.bellman import discounted_next_value, masked_mean
 from dualiq.duality.in_sample import advantage_weights
-from dualiq.methods.cloning import CloningSettings, actor_optimiser, cloned, new_actor
+from dualiq.methods.cloning import ActorSettings, actor_optimiser, cloned, new_actor
 from dualiq.methods.contract import Batch, Draw, Metrics, Results, Stage, Step
 from dualiq.methods.descent import Adam, Networks, descent
 from dualiq.methods.parts.values import CriticSettings
@@ -21,7 +21,7 @@ from dualiq.networks.mlp import MLP
 from dualiq.networks.shapes import Shapes
 
 
-class InSampleSettings(CriticSettings, CloningSettings):
+class InSampleSettings(CriticSettings, ActorSettings):
     layer_norm: bool = True
     critic_rate: PositiveFloat = 5e-4
     critic_decay: NonNegativeFloat = 0.1
@@ -31,7 +31,10 @@ class InSampleSettings(CriticSettings, CloningSettings):
 
 @dataclass(frozen=True)
 class InSampleValues:
-    """V maximises the target Q over logged actions through `maximiser`, and Q fits r + γV′."""
+    """V maximises the target Q over logged actions through `maximiser`, and Q fits r + γV′.
+
+    An action is all that one decision plays, so r is a discounted sum and γ a power.
+    """
 
     settings: InSampleSettings
     shapes: Shapes
@@ -44,8 +47,8 @@ class InSampleValues:
     def networks(self, rng: np.random.Generator) -> Networks:
         hidden, layer_norm = self.settings.critic_hidden, self.settings.layer_norm
         return {
-            "q": Critics(rng, self.shapes, hidden, layer_norm),
-            "v": MLP(rng, [self.shapes.observations], hidden, 1, layer_norm=layer_norm),
+            "q": Critics(rng, self.shapes.played, hidden, layer_norm),
+            "v": MLP(rng, [self.shapes.seen], hidden, 1, layer_norm=layer_norm),
         }
 
     @property
@@ -53,27 +56,30 @@ class InSampleValues:
         return dict.fromkeys("qv", Adam(self.settings.critic_rate, self.settings.critic_decay))
 
     def q(self, nets: Networks, batch: Batch) -> Array:
-        return self.initial_value + nets["q"](batch.observations, batch.actions)
+        return self.initial_value + nets["q"](batch.decision.observations, batch.decision.actions)
 
     def value(self, nets: Networks, observations: Array) -> Array:
         return self.initial_value + nets["v"](observations)[:, 0]
 
     def following(self, nets: Networks, batch: Batch) -> Array:
         """γV(s′), with no gradient."""
-        next_value = self.value(jax.lax.stop_gradient(nets), batch.next_observations)
+        decision = batch.decision
+        next_value = self.value(jax.lax.stop_gradient(nets), decision.next_observations)
         return discounted_next_value(
             jnp.clip(next_value, *self.value_range),
-            terminal=batch.terminals,
+            terminal=decision.terminals,
             terminal_value=self.terminal_value,
-            discount=self.settings.discount,
+            discount=decision.discount(self.settings.discount),
         )
 
     def loss(
         self, nets: Networks, targets: Networks, batch: Batch, step: Step, pin: float | None = None
     ) -> tuple[Array, Metrics, Array]:
         """The loss, its parts, and Q − V. With `pin`, the best level's Q is regressed to that."""
-        advantage = self.q(targets, batch).min(0) - self.value(nets, batch.observations)
-        backup, known = self.reward(batch, step) + self.following(nets, batch), batch.has_backup
+        decision = batch.decision
+        advantage = self.q(targets, batch).min(0) - self.value(nets, decision.observations)
+        earned = decision.total(self.reward(batch, step), self.settings.discount)
+        backup, known = earned + self.following(nets, batch), decision.has_backup
         if pin is not None:
             backup, known = jnp.where(batch.levels == 0, pin, backup), known | (batch.levels == 0)
         q = self.q(nets, batch)
@@ -105,7 +111,7 @@ def in_sample_stage(values: InSampleValues, source: Literal["equal", "pooled"]) 
     def loss(nets: Networks, targets: Networks, batch: Batch, step: Step) -> tuple[Array, Metrics]:
         critic_loss, metrics, advantage = values.loss(nets, targets, batch, step)
         weights = advantage_weights(advantage, settings.sharpness, settings.max_weight)
-        actor_loss = cloned(nets["actor"], weights, batch, step, settings, shapes)
+        actor_loss = cloned(nets["actor"], weights, batch, step, settings)
         return critic_loss + actor_loss, metrics | {"actor_loss": actor_loss}
 
     return descent(

@@ -21,7 +21,14 @@ from dualiq.data.levels import Levels
 from dualiq.data.spaces import Continuous
 from dualiq.data.validation import split_commas
 from dualiq.errors import DualiqError
-from dualiq.methods.cloning import CloningSettings, actor_optimiser, new_actor, weighted_mean
+from dualiq.methods.cloning import (
+    ActorSettings,
+    actor_inputs,
+    plan_mask,
+    actor_optimiser,
+    new_actor,
+    weighted_mean,
+)
 from dualiq.methods.contract import (
     AUTO,
     AutoNonNegative,
@@ -55,7 +62,7 @@ else:
     )
 
 
-class OperatorSettings(CloningSettings):
+class OperatorSettings(ActorSettings):
     operators: bool = True
     ignored_levels: LevelNumbers = AUTO
     habit_hidden: Widths = (32,)
@@ -63,9 +70,11 @@ class OperatorSettings(CloningSettings):
     expert_weight: PositiveFloat = 1.0
     caution: AutoNonNegative = AUTO
 
-    def resolved(self, levels: Levels) -> tuple[Self, list[str]]:
-        settings, notes = super().resolved(levels)
-        if not (self.operators and isinstance(space := levels.action_space, Continuous)):
+    def decide(self, levels: Levels) -> tuple[Self, list[str]]:
+        settings = self
+        notes: list[str] = []
+        space = levels.action_space
+        if not (self.operators and self.head == "mean" and isinstance(space, Continuous)):
             return settings.model_copy(update={"operators": False}).decided(
                 caution=0.0, habit_penalty=0.0, ignored_levels=()
             ), notes
@@ -76,15 +85,15 @@ class OperatorSettings(CloningSettings):
             aimless = [n for n, level in enumerate(lower, 2) if is_aimless(level, levels)]
             notes += [f"Level {n} acts at random, so it is not cloned." for n in aimless]
             settings = settings.decided(ignored_levels=tuple(aimless))
-        if len(best) >= SELF_SUFFICIENT_ROWS and "final_phase" not in self.model_fields_set:
-            settings = settings.model_copy(update={"final_phase": FINAL_PHASE})
+        if len(best) >= SELF_SUFFICIENT_ROWS:
+            settings = settings.decided(final_phase=FINAL_PHASE)
         penalty = HABIT_PENALTY * persistence(lower, space)
         return settings.decided(
             caution=CAUTION_ROWS / sum(map(len, levels)), habit_penalty=penalty
         ), notes
 
 
-def clipped_surprise(actions: Array, mean: Array, log_spread: Array) -> Array:
+def censored_likelihood(actions: Array, mean: Array, log_spread: Array) -> Array:
     """−log p of a Gaussian clipped to ±1, less log σ where the action is inside.
 
     An action at a bound says only "at least this far".
@@ -96,7 +105,7 @@ def clipped_surprise(actions: Array, mean: Array, log_spread: Array) -> Array:
 
 def operators_stage(settings: OperatorSettings, shapes: Shapes, draw: Draw) -> Stage:
     """For continuous actions. `draw` must give an equal share of each level, in order."""
-    states, actions, levels = shapes.observations, shapes.actions, shapes.levels
+    states, actions, levels = shapes.seen, shapes.planned, shapes.levels
     cloned = np.array([number not in settings.ignored_levels for number in range(1, levels + 1)])
     noisy = np.flatnonzero(cloned)[1:] if cloned[1:].any() else np.array([0])
 
@@ -112,27 +121,29 @@ def operators_stage(settings: OperatorSettings, shapes: Shapes, draw: Draw) -> S
         }
 
     def loss(nets: Networks, _: Networks, batch: Batch, step: Step) -> tuple[Array, Metrics]:
-        mask, (low, high) = step.action_mask, LOG_SPREADS
+        mask, (low, high) = jnp.tile(step.action_mask, settings.chunk), LOG_SPREADS
+        seen, plan = actor_inputs(batch, step, settings), batch.decision.plan
         log_spreads = low + (high - low) * sigmoid(nets["spreads"])
         # Past σ = 1 the actions are mostly at a bound, so a row counts less.
         variances = stop_gradient(jnp.exp(2 * jnp.minimum(log_spreads, 0)))
         noise = variances.mean(-1, where=mask)
         risk = jnp.minimum(settings.caution * noise[noisy].mean(), MAX_RISK)
 
-        outputs = nets["actor"](
-            batch.observations * nets["gates"],
+        own = nets["actor"].mode(
+            seen * nets["gates"],
+            mask,
             dropout=settings.dropout + (1 - settings.dropout) * risk,
             key=step.stream("dropout"),
         )
-        best, *lower = jnp.split(batch.observations, levels)
-        shown = [habit(own) for habit, own in zip(nets["habits"], lower, strict=True)]
+        best, *lower = jnp.split(seen, levels)
+        shown = [habit(rows) for habit, rows in zip(nets["habits"], lower, strict=True)]
         habits = jnp.stack([jnp.zeros((len(best), actions)), *shown]) * mask
-        mean = jnp.tanh(outputs) + habits.reshape(-1, actions)
+        mean = own + habits.reshape(-1, actions)
 
         # Times 2σ², it is the squared error wherever no bound is met.
         log_spread = log_spreads[batch.levels]
-        surprise = clipped_surprise(batch.actions, mean, stop_gradient(log_spread))
-        errors = (2 * variances[batch.levels] * surprise * mask).sum(-1)
+        surprise = censored_likelihood(plan, mean, stop_gradient(log_spread))
+        errors = (2 * variances[batch.levels] * surprise * plan_mask(batch, step)).sum(-1)
         # A habit that is slight beside the noise is probably that noise, and is shrunk away.
         sizes = stop_gradient(jnp.square(habits).mean((1, 2), where=mask))
         shrinkage = settings.habit_penalty * noise / (sizes + SLIGHT_HABIT)
@@ -142,8 +153,8 @@ def operators_stage(settings: OperatorSettings, shapes: Shapes, draw: Draw) -> S
         )
         actor_loss = weighted_mean(errors, weights, batch, step, settings)
 
-        noise_fit = clipped_surprise(batch.actions, stop_gradient(mean), log_spread)
-        noise_fit += jnp.where(jnp.abs(batch.actions) >= AT_BOUND, 0, log_spread)
+        noise_fit = censored_likelihood(plan, stop_gradient(mean), log_spread)
+        noise_fit += jnp.where(jnp.abs(plan) >= AT_BOUND, 0, log_spread)
         openness = GATE_PENALTY * risk * jnp.abs(nets["gates"]).sum()
         total = actor_loss + openness + (noise_fit * mask).sum(-1).mean()
         return total, {"actor_loss": actor_loss, "risk": risk}

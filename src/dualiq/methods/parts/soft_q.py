@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -21,7 +20,8 @@ from dualiq.methods.cloning import (
     CloningSettings,
     actor_optimiser,
     actor_outputs,
-    weighted_cloning,
+    new_actor,
+    weighted_mean,
 )
 from dualiq.methods.contract import (
     Batch,
@@ -36,11 +36,16 @@ from dualiq.methods.contract import (
 )
 from dualiq.methods.descent import Adam, Networks, descent
 from dualiq.methods.parts.values import CriticSettings
-from dualiq.networks.actors import hide_padding, sample_squashed, sample_uniform
+from dualiq.networks.actors import sample_uniform
 from dualiq.networks.critics import Critics
 from dualiq.networks.mlp import MLP, is_off
-from dualiq.networks.shapes import Shapes
+from dualiq.networks.shapes import Shapes, noise
 from dualiq.policy.forward import Activation
+from dualiq.policy.heads.categorical import hide_padding
+from dualiq.policy.heads.gaussian import Gaussian
+from dualiq.policy.heads.mean import squared_error
+
+GAUSSIAN = Gaussian()
 
 
 class SoftQSettings(CriticSettings, CloningSettings):
@@ -54,6 +59,9 @@ class SoftQSettings(CriticSettings, CloningSettings):
     sampled_actions: PositiveInt = 2  # from the policy, and as many uniform ones
     sampled_every: PositiveInt = 4  # actions are sampled at one state in this many
     cloning: NonNegativeFloat = 0.0
+
+    def new_head(self, shapes: Shapes) -> Gaussian:
+        return GAUSSIAN
 
 
 class PureSoftQSettings(SoftQSettings):
@@ -128,9 +136,7 @@ def soft_q_stage(
             return earlier[after]
         nets: Networks = {"q": Critics(rng, shapes, settings.critic_hidden, positive=positive)}
         if not shapes.discrete:
-            # Means and spreads alternate, so that padding adds columns only at the end.
-            hidden, outputs = settings.actor_hidden, 2 * shapes.actions
-            nets["actor"] = MLP(rng, [shapes.observations], hidden, outputs, settings.activation)
+            nets["actor"] = new_actor(rng, settings, shapes)
             if entropy is not None:
                 nets["log_temperature"] = np.array(np.log(settings.temperature), np.float32)
         return nets | (partner.networks(rng) if partner else {})
@@ -155,7 +161,7 @@ def soft_q_stage(
             )
             total += settings.conservatism * metrics["conservative"]
         if not shapes.discrete:
-            metrics["actor_loss"], actual = _actor_loss(nets, batch, step, own, shapes)
+            metrics["actor_loss"], actual = _actor_loss(nets, batch, step, own)
             total += metrics["actor_loss"]
             if entropy is not None:
                 total += nets["log_temperature"] * stop_gradient(actual - entropy)
@@ -226,21 +232,15 @@ def implied_reward(
 
 
 def soft_policy(results: Results) -> list[MLP]:
-    """The actor's means, or for discrete actions the first critic, whose largest output wins."""
+    """The actor, or for discrete actions the first critic, whose largest output wins."""
     nets = results["policy"]
-    if "actor" not in nets:
-        return [nets["q"].members[0]]
-    means = eqx.tree_at(
-        lambda net: (net.weights[-1], net.biases[-1]),
-        nets["actor"],
-        replace_fn=lambda leaf: leaf[..., 0::2],
-    )
-    return [means]
+    return [nets["actor"] if "actor" in nets else nets["q"].members[0]]
 
 
 def _draw_actions(outputs: Array, key: PRNGKeyArray, step: Step, count: int) -> tuple[Array, Array]:
-    mean, spread = outputs[:, 0::2], outputs[:, 1::2]
-    return sample_squashed(key, mean, spread, mask=step.action_mask, count=count)
+    """`count` draws on a new first axis, and their log densities."""
+    draws = noise(key, (count, len(outputs), len(step.action_mask)))
+    return GAUSSIAN.sample_with_log_prob(lambda: outputs, draws, step.action_mask)
 
 
 def _policy_values(
@@ -282,13 +282,13 @@ def _conservative(
 
 
 def _actor_loss(
-    nets: Networks, batch: Batch, step: Step, settings: SoftQSettings, shapes: Shapes
+    nets: Networks, batch: Batch, step: Step, settings: SoftQSettings
 ) -> tuple[Array, Array]:
     """The loss, and the actor's entropy per column."""
     outputs = actor_outputs(nets["actor"], batch, step, settings)
     critics, key = stop_gradient(nets["q"]), step.stream("actor")
     values, log_density = _policy_values(critics, outputs, batch.observations, key, step, settings)
-    error = weighted_cloning(outputs[:, 0::2], 1.0, batch, step, settings, shapes)
-    return settings.cloning * error - values.min(
-        0
-    ).mean(), -log_density.mean() / step.action_mask.sum()
+    errors = squared_error(GAUSSIAN.mode(lambda: outputs, None), batch.actions, step.action_mask)
+    error = weighted_mean(errors, 1.0, batch, step, settings)
+    entropy = -log_density.mean() / step.action_mask.sum()
+    return settings.cloning * error - values.min(0).mean(), entropy

@@ -9,7 +9,7 @@ from dualiq.methods.contract import Settings
 class TerminationSettings(Settings):
     termination: Literal["auto", "success", "failure"] = "auto"
 
-    def resolved(self, levels: Levels) -> tuple[Self, list[str]]:
+    def decide(self, levels: Levels) -> tuple[Self, list[str]]:
         """Ranks say nothing of whether to seek or avoid termination, so ask the expert.
 
         It is success if most expert episodes terminate, and sooner than the other levels'. An

@@ -32,9 +32,8 @@ class RewardScaleSettings(ValueSettings):
     reward_scale: AutoPositive = AUTO
     initial_value: AutoFloat = AUTO  # added to the value networks' outputs
 
-    def resolved(self, levels: Levels) -> tuple[Self, list[str]]:
+    def decide(self, levels: Levels) -> tuple[Self, list[str]]:
         """Scale rewards to a size of 1, and start values at the best constant."""
-        settings, notes = super().resolved(levels)
         rewards = [level.rewards for level in levels if level.rewards is not None]
         count = max(1, sum(map(len, rewards)))
         mean = sum(part.sum(dtype=np.float64) for part in rewards) / count
@@ -43,9 +42,9 @@ class RewardScaleSettings(ValueSettings):
         ending = sum(level.terminals.sum() for level in levels) / sum(map(len, levels))
         if not ending and spread > 1e-6 * size:
             size = min(size, MAX_OFFSET * spread)  # an offset then changes no policy's rank
-        settings = settings.decided(reward_scale=float(1 / size) if size else 1.0)
+        settings = self.decided(reward_scale=float(1 / size) if size else 1.0)
         steady = float(settings.reward_scale * mean / (1 - self.discount * (1 - ending)))
-        return settings.decided(initial_value=steady), notes
+        return settings.decided(initial_value=steady), []
 
 
 class DivergenceSettings(Settings):

@@ -10,6 +10,7 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from dualiq.data.levels import Levels
 from dualiq.duality.in_sample import expectile_loss
+from dualiq.methods.cloning import CloningSettings
 from dualiq.methods.contract import (
     AUTO,
     AutoNonNegative,
@@ -61,21 +62,23 @@ class RankedDVLSettings(InSampleSettings, OperatorSettings, ReferenceSettings):
 
     presets: ClassVar[dict[str, dict[str, Any]]] = {"no-operators": {"operators": False}}
 
-    def resolved(self, levels: Levels) -> tuple[Self, list[str]]:
+    def decide(self, levels: Levels) -> tuple[Self, list[str]]:
         """Where episodes end in success, failed ones run on in states that teach little."""
-        settings, notes = super().resolved(levels)
+        settings = self
+        notes: list[str] = []
         if not settings.operators:
             # Plain weighted cloning, with the defaults of the other in-sample methods.
-            usual = {k: v for k, v in InSampleSettings() if k not in self.model_fields_set}
-            settings = settings.model_copy(update=usual)
+            usual = {k: v for k, v in InSampleSettings() if v != getattr(RankedDVLSettings(), k)}
+            settings = CloningSettings.decide(settings.decided(**usual), levels)[0]
+        settings = settings.suited_network(levels)
         if settings.termination != "success" or not settings.operators:
             return settings.decided(focus=0.0, horizon=0.0), notes
         usual_length = float(levels.datasets[0].lengths.mean())
         return settings.decided(focus=FOCUS, horizon=usual_length), notes
 
     def suited_steps(self, levels: Levels) -> int | None:
-        if not self.operators:
-            return Method.steps
+        if self.is_deep or not self.operators:
+            return super().suited_steps(levels) or Method.steps
         steps = FEWEST_STEPS * (sum(map(len, levels)) / ROWS_FOR_FEWEST) ** 0.5
         return min(max(FEWEST_STEPS, int(round(steps, -3))), MOST_STEPS)
 
@@ -97,7 +100,9 @@ def stages(settings: RankedDVLSettings, shapes: Shapes) -> list[Stage]:
         merit = jnp.zeros(len(batch.times))
         if valued:
             nets = earlier["values"]
-            advantage = values.q(nets, batch).min(0) - values.value(nets, batch.observations)
+            advantage = values.q(nets, batch).min(0) - values.value(
+                nets, batch.decision.observations
+            )
             merit += jnp.minimum(settings.sharpness * advantage, jnp.log(settings.max_weight))
             merit += settings.focus * values.following(nets, batch)
         if not is_off(settings.horizon):
@@ -129,7 +134,7 @@ RANKED_DVL = Method(
     needs=Needs(levels=2),
     stages=stages,
     policy=gated_actor,
-    rewards=reference_reward,
+    outputs=reference_reward,
     steps=FEWEST_STEPS,
     form=Form("V", "semi", "regularised RL, on ranks"),
 )

@@ -93,20 +93,19 @@ class SubIQSettings(RecoverySettings, SoftQSettings, ReferenceSettings):
         | {"reward_floor": 0.2, "reward_span": 2.0},
     }
 
-    def resolved(self, levels: Levels) -> tuple[Self, list[str]]:
+    def decide(self, levels: Levels) -> tuple[Self, list[str]]:
         require_one_per_level(self.level_weights, levels)
-        settings, notes = super().resolved(levels)
         # Q is far steeper on the way to a success, and needs more to balance it.
-        settings = settings.decided(cloning=150.0 if settings.termination == "success" else 25.0)
+        settings = self.decided(cloning=150.0 if self.termination == "success" else 25.0)
         if self.objective == "bound":  # it holds Q near r̄, out of reach of a softplus above 100
-            return settings.model_copy(update={"initial_value": 0.0}), notes
+            return settings.model_copy(update={"initial_value": 0.0}), []
         best = max([self.reward_floor - DELAY_COST + self.reward_span, *self.level_weights])
         if settings.termination == "success" and best > self.value_cap * (1 - self.discount):
             raise DualiqError(
                 "dawdling would pay more than finishing: raise value_cap above "
                 f"{best / (1 - self.discount):g}, and initial_value with it."
             )
-        return settings, notes
+        return settings, []
 
 
 class SQRFSettings(SubIQSettings):
@@ -180,7 +179,7 @@ SUBIQ = Method(
     needs=Needs(levels=2),
     stages=stages,
     policy=soft_policy,
-    rewards=rewards,
+    outputs=rewards,
     form=Form("Q", "semi", "match ranked levels"),
 )
 SQRF = replace(
