@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, NonNegativeFloat, NonNegativeInt, model_validator
 
+from dualiq.data.loading import label_files
 from dualiq.data.validation import validate
 from dualiq.errors import DualiqError, about, unknown
 
@@ -39,7 +40,7 @@ class TaskSpec(_Strict):
 
     data: list[str] = []
     read: dict[str, Any] = {}
-    rank_by: str | None = None
+    rank_by: str | list[str] | None = None
     hidden_experts: NonNegativeInt | None = None  # episodes of the first data set
     merge_lower: bool = False  # whether all levels but the best become one unranked set
     minari_references: bool = False  # whether the reference returns are the first data set's
@@ -145,7 +146,14 @@ def read_spec(suite: str | Path) -> BenchSpec:
 def _beside(task: TaskSpec, folder: Path) -> TaskSpec:
     """Paths start from the TOML file. A name that is no path from there may be a Minari id."""
     data = [str(folder / name) if (folder / name).exists() else name for name in task.data]
-    return task.model_copy(update={"data": data})
+    read = dict(task.read)
+    if "labels" in read:
+        files = [
+            name and str(folder / Path(str(name)).expanduser())
+            for name in label_files(read["labels"])
+        ]
+        read["labels"] = files[0] if len(files) == 1 else files
+    return task.model_copy(update={"data": data, "read": read})
 
 
 def _read_toml(path: Path) -> dict[str, Any]:

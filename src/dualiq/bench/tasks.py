@@ -7,7 +7,7 @@ from dualiq.bench.spec import TaskSpec
 from dualiq.data.dataset import concatenate
 from dualiq.data.levels import Levels
 from dualiq.data.limits import require_memory
-from dualiq.data.loading import load
+from dualiq.data.loading import load_each
 from dualiq.data.ranking import rank_as_written
 from dualiq.data.readers.minari import reference_returns
 from dualiq.errors import about
@@ -47,8 +47,7 @@ def prepare_task(
             env = (plan if isinstance(plan, Mixture) else plan[0]).task
             levels = Levels(collect_plan(plan, seed, simulators))
         else:
-            datasets = [load(source, **task.read) for source in task.data]
-            levels = Levels(rank_as_written(datasets, task.rank_by))
+            levels = Levels(rank_as_written(load_each(task.data, task.read), task.rank_by))
         if task.hidden_experts is not None:
             experts, *others = levels
             levels = Levels(hide_experts(experts, others, task.hidden_experts))

@@ -52,10 +52,11 @@ def _options(
     """The options that come before a command."""
 
 
-def _read(sources: list[str], read: list[str] | None, rule: str | None) -> list[Any]:
+def _read(sources: list[str], read: list[str] | None, rules: list[str] | None) -> list[Any]:
+    from dualiq.data.loading import load_each
     from dualiq.data.ranking import rank_as_written
 
-    return rank_as_written([dualiq.load(source, **pairs(read)) for source in sources], rule)
+    return rank_as_written(load_each(sources, pairs(read)), rules)
 
 
 @app.command()
@@ -119,7 +120,7 @@ def train(
 ) -> None:
     """Learn a policy from logged data."""
     levels = _read(data, read, rank_by) if data else []
-    pile = unranked and _read([unranked], read, None)[0]
+    pile = unranked and dualiq.load(unranked, **{**pairs(read), "labels": None})
     dualiq.train(
         levels,
         out,

@@ -23,16 +23,17 @@ Read = Annotated[
     Option(
         metavar="KEY=VALUE",
         help="How to read the data: keys, discrete, choices, action_low, action_high, ends, "
-        "time_limit; for tables and zarr also observations, actions, reward, episode and so on. "
-        "Repeatable.",
+        "time_limit, labels; for tables and zarr also observations, actions, reward, episode and "
+        "so on. Repeatable.",
     ),
 ]
 RankBy = Annotated[
-    str | None,
+    list[str] | None,
     Option(
         metavar="RULE",
-        help="Split one data set into levels: return, return=4, length, success, mask, "
-        "or a label's values best first, as in quality=good,bad.",
+        help="Split data into levels: return, return=4, raw-return, length, success, mask, "
+        "is_intervention, or the values of a label or a column best first, as in operator=A,B,C. "
+        "Repeatable: the first decides first.",
     ),
 ]
 

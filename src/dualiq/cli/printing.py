@@ -53,6 +53,8 @@ def print_summary(summary: Mapping[str, Any]) -> None:
         fields["action kinds"] = ", ".join(f"{kind} × {n}" for kind, n in counts.items() if n)
     if summary["labels"]:
         fields["labels"] = ", ".join(summary["labels"])
+    if summary["extras"]:
+        fields["per-row columns"] = ", ".join(summary["extras"])
     print_fields(fields)
     for note in summary["notes"]:
         print(f"  {note}")

@@ -8,6 +8,7 @@ import numpy as np
 from dualiq.data.actions import resolve_actions
 from dualiq.data.arrays import as_rows, numeric, one_per_row
 from dualiq.data.ends import id_ends, resolve_ends
+from dualiq.data.labelling import per_row
 from dualiq.data.limits import MAX_ROWS, blocks
 from dualiq.data.log import Log, ReadOptions
 from dualiq.data.spaces import PLAIN, Layout, by_key
@@ -94,6 +95,7 @@ def assemble(kind: type[Kind], log: Log, options: ReadOptions, name: str) -> Kin
         extra_rows=extra_rows,
         extra_observations=extra,
         labels={key: np.asarray(values)[source_episode] for key, values in log.labels.items()},
+        extras={key: per_row(values, key, rows) for key, values in log.extras.items()},
         notes=(*notes, *end_notes, *action_notes),
         origins=None if names is None else np.ravel(names)[source_episode],
     )

@@ -28,13 +28,14 @@ class Dataset(Transitions):
         timeouts: Any = None,
         dones: Any = None,
         episode_ids: Any = None,
+        extras: Mapping[str, Any] | None = None,
         name: str = "arrays",
         **options: Any,
     ) -> "Dataset":
         """Build a data set from arrays with a row per action. `observations` may be a dict.
 
-        `dones` is for one flag that is set on terminations and time-outs alike. `options` are
-        those of `load`.
+        `dones` is for one flag that is set on terminations and time-outs alike. `extras` are
+        named columns to rank by, which are not trained on. `options` are those of `load`.
         """
         log = Log(
             observations=observations,
@@ -45,6 +46,7 @@ class Dataset(Transitions):
             timeouts=timeouts,
             dones=dones,
             episode_ids=episode_ids,
+            extras=dict({} if extras is None else extras),
         )
         return take_in(Dataset, lambda _: log, name, options)
 

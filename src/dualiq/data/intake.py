@@ -2,12 +2,16 @@
 
 import csv
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from os import PathLike
 from typing import Any
 from zipfile import BadZipFile
 
 from dualiq.data.assemble import Kind, assemble
 from dualiq.data.log import Log, ReadOptions
+from dualiq.data.names import plain
 from dualiq.data.readers.roles import TABLE_OPTIONS
 from dualiq.data.validation import validate
 from dualiq.errors import DualiqError, about
@@ -25,15 +29,37 @@ def take_in(
 ) -> Kind:
     chosen = validate(ReadOptions, options, "option")
     with about(name):
-        try:
+        with _reading():
             log = read(chosen)
-        except DualiqError:
-            raise
-        except DAMAGE as error:
-            detail = f"{error} is missing" if isinstance(error, KeyError) else str(error)[:300]
-            raise DualiqError(f"it is damaged or cannot be read: {detail}") from error
         if named := sorted(chosen.model_fields_set & {*TABLE_OPTIONS} - {*log.options_used}):
             raise DualiqError(f"the option {named[0]} is for tables; to choose keys, use keys.")
         if "keys" in log.options_used:
             chosen = chosen.model_copy(update={"keys": None})
-        return assemble(kind, log, chosen, name)
+        data = assemble(kind, log, chosen, name)
+        return data if chosen.labels is None else _labelled(data, chosen)
+
+
+def _labelled(data: Kind, options: ReadOptions) -> Kind:
+    from dualiq.data.readers.label_file import read_labels  # it imports PyArrow
+
+    source = options.labels if isinstance(options.labels, str | PathLike) else "a table"
+    with about(f"the labels in {source}"), _reading():
+        labels = read_labels(options, data.episode_names)
+    given = set(map(plain, labels))
+    replaced = [name for name in data.labels if plain(name) in given]
+    kept = {name: values for name, values in data.labels.items() if name not in replaced}
+    note = f"Labels from {source}: {', '.join(labels)}."
+    if replaced:
+        note += f" They replace the data's own {', '.join(replaced)}."
+    return replace(data, labels=kept | labels, notes=(*data.notes, note))
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except DualiqError:
+        raise
+    except DAMAGE as error:
+        detail = f"{error} is missing" if isinstance(error, KeyError) else str(error)[:300]
+        raise DualiqError(f"it is damaged or cannot be read: {detail}") from error

@@ -36,6 +36,29 @@ def load(source: Any, /, *, name: str | None = None, **options: Any) -> Dataset:
     return take_in(Dataset, partial(_read_object, source), name or "data", options)
 
 
+def load_each(sources: Sequence[Any], options: Mapping[str, Any]) -> list[Dataset]:
+    """Several sources with the same options, except that `labels` lists a file for each."""
+    if len(sources) == 1 or "labels" not in options:
+        return [load(source, **options) for source in sources]
+    if len(files := label_files(options["labels"])) != len(sources):
+        raise DualiqError(
+            f"with {len(sources)} data sets, labels lists a file for each, with commas between. "
+            "Leave a place empty for none, as in labels=,marks.csv."
+        )
+    return [
+        load(source, **{**options, "labels": file or None})
+        for source, file in zip(sources, files, strict=True)
+    ]
+
+
+def label_files(given: Any) -> list[Any]:
+    return (
+        [name.strip() for name in given.split(",")]
+        if isinstance(given, str)
+        else [*as_sources(given)]
+    )
+
+
 def as_sources(data: Any) -> Sequence[Any]:
     """What the user gave as one data set or as a list of them."""
     return data if isinstance(data, list | tuple) else [data]

@@ -31,6 +31,7 @@ class Log:
     action_names: tuple[str, ...] = ()
     action_columns: tuple[str, ...] = ()  # the source's name for each, which several may share
     labels: dict[str, Any] = field(default_factory=dict)  # one value per episode id
+    extras: dict[str, Any] = field(default_factory=dict)  # columns that are not trained on
     notes: list[str] = field(default_factory=list)
     options_used: tuple[str, ...] = ()  # those that name parts of the source, and were followed
 
@@ -49,6 +50,7 @@ class ReadOptions(BaseModel):
     action_high: Numbers | None = None
     ends: Literal["auto", "terminal", "timeout"] = "auto"
     time_limit: PositiveInt | None = None
+    labels: Any = None  # a file or a data frame, with a row per episode
 
     # A table's columns or a zarr store's arrays, by name or by a pattern such as `joint_*`.
     observations: Names | None = None

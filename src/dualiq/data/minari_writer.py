@@ -9,6 +9,7 @@ from typing import Any
 import h5py
 import numpy as np
 
+from dualiq.data.labelling import runs
 from dualiq.data.spaces import PLAIN, ActionSpace, Continuous, Layout, Mixed
 from dualiq.data.transitions import Transitions
 from dualiq.errors import DualiqError
@@ -50,12 +51,18 @@ def write_minari(dataset: Transitions, folder: str | PathLike[str], **metadata: 
                     "keys": list(dataset.layout.shapes),
                     "action_names": dataset.action_names,
                     "labels": {key: values.tolist() for key, values in dataset.labels.items()},
+                    "extras": {key: _as_runs(values) for key, values in dataset.extras.items()},
                 },
             }
             | metadata,
         )
         with h5py.File(scratch / "data/main_data.hdf5", "w", track_order=True) as file:
             _write_episodes(dataset, dataset.actions, file)
+
+
+def _as_runs(column: np.ndarray) -> dict[str, list[Any]]:
+    values, lengths = runs(column)
+    return {"values": values.tolist(), "lengths": lengths.tolist()}
 
 
 def _write_episodes(dataset: Transitions, actions: np.ndarray, file: h5py.File) -> None:

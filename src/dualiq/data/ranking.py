@@ -1,112 +1,97 @@
-"""Splitting one data set into levels of quality."""
+"""Splitting data sets into levels of quality."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from dualiq.data.dataset import Dataset
+from dualiq.data.grading import NO_GRADE, Grades, Rule, grade
 from dualiq.data.limits import MAX_LEVELS
-from dualiq.data.validation import split_commas
-from dualiq.errors import DualiqError, about, unknown
-
-QUALITY_MASKS = ("better", "okay", "worse")
-# Labels whose order needs no telling, best first.
-SCALES = (
-    QUALITY_MASKS,
-    ("expert", "good", "medium", "bad", "random"),
-    ("expert", "good", "okay", "ok", "poor", "bad"),
-    ("high", "medium", "low"),
-)
-
-Groups = dict[str, np.ndarray]  # a mask over episodes for each level, best first
+from dualiq.data.splitting import cut_after
+from dualiq.errors import DualiqError, about
 
 
-def rank(dataset: Dataset, by: str = "return", order: Any = None, levels: int = 3) -> list[Dataset]:
-    """Levels, best first, by `return`, `length` (shortest first), `success`, `mask` or a label.
+def rank(
+    dataset: Dataset | Sequence[Dataset],
+    by: str | Sequence[str] = "return",
+    order: Any = None,
+    levels: int = 3,
+) -> list[Dataset]:
+    """Levels, best first, by `return`, `raw-return`, `length`, `success`, `mask` or a column.
 
     `levels` is the number of quantiles of return or length. `order` lists the masks or the
-    label's values, best first; episodes with none of them are left out.
+    column's values, best first; rows with none of them are left out. `by` may carry either, as in
+    `return=4` or `operator=A,B`, and may be a list of such rules, of which the first decides first.
+    Each of several data sets is split in its place, or stays whole if no rule splits it.
     """
-    order = split_commas(order)
-    with about(dataset.name):
-        if by in ("return", "length"):
-            groups = _quantiles(dataset, by, levels)
-        elif by == "mask":
-            groups = {name: _label(dataset, f"mask/{name}") for name in order or QUALITY_MASKS}
-        else:
-            groups = _by_label(by, _label(dataset, by), order)
-        counts = np.sum(list(groups.values()), axis=0)
-        if counts.max() > 1:
-            raise DualiqError(f"episode {counts.argmax()} is in more than one of the levels.")
-        groups = {name: chosen for name, chosen in groups.items() if chosen.any()}
-        if len(groups) < 2:
-            raise DualiqError(f"all episodes are alike in {by}, so it gives no ranking.")
-    unused = int((counts == 0).sum())
-    notes = (*dataset.notes, *([f"{unused:,} episodes are in no level."] if unused else []))
+    datasets = [dataset] if isinstance(dataset, Dataset) else list(dataset)
+    written = [by] if isinstance(by, str) else list(by)
+    if not (datasets and written):
+        raise DualiqError("ranking needs a data set and a rule.")
+    if order is not None and len(written) > 1:
+        raise DualiqError("with several rules, each carries its own order, as in operator=A,B.")
+    rules = [Rule.parse(text, order, levels) for text in written]
+    graded = [grade(datasets, rule) for rule in rules]
+    parts = []
+    for data, *grades in zip(datasets, *graded, strict=True):
+        with about(data.name):
+            parts.append(_split(data, [each for each in grades if each is not None]))
+    names = ", ".join(data.name for data in datasets)
+    if all(len(part) == 1 for part in parts):
+        which = "all episodes are" if len(datasets) == 1 else "the episodes of each are"
+        alike = " and ".join(rule.by for rule in rules)
+        raise DualiqError(f"{names}: {which} alike in {alike}, so it gives no ranking.")
+    ranked = [level for part in parts for level in part]
+    with about(names):
+        _require_few(len(ranked))
+    return ranked
+
+
+def rank_as_written(
+    datasets: Sequence[Dataset], rules: str | Sequence[str] | None
+) -> list[Dataset]:
+    """Apply rules such as `success`, `return=4` or `quality=good,bad`, if there are any."""
+    return rank(datasets, rules) if rules else list(datasets)
+
+
+def _split(data: Dataset, rules: list[Grades]) -> list[Dataset]:
+    notes = [*data.notes, *(note for grades in rules for note in grades.notes)]
+    if not (rules := [grades for grades in rules if grades.names]):
+        return [replace(data, notes=(*notes, "No rule splits it, so it stays whole."))]
+    starts = np.unique(np.concatenate([data.first_rows, *(grades.starts for grades in rules)]))
+    table = np.column_stack([grades.at(starts) for grades in rules])
+    table[(table == NO_GRADE).any(axis=1)] = NO_GRADE
+    # A piece begins only where its level changes: two values may both be in no level.
+    begins = np.isin(starts, data.first_rows) | np.diff(table, axis=0, prepend=table[:1]).any(1)
+    pieces, table = cut_after(data, starts[begins][1:] - 1), table[begins]
+    if was_cut := pieces.episodes > data.episodes:
+        notes.append(
+            f"Its {data.episodes:,} episodes were cut into {pieces.episodes:,}, where the level "
+            "changes. Each cut is a time-out."
+        )
+    if (unused := table[:, 0] == NO_GRADE).all():
+        raise DualiqError("none of its rows is in a level.")
+    if unused.any():
+        count = pieces.lengths[unused].sum() if was_cut else unused.sum()
+        notes.append(f"{count:,} {'rows' if was_cut else 'episodes'} are in no level.")
+    combinations = np.unique(table[~unused], axis=0)  # sorted, with the first rule deciding first
+    _require_few(len(combinations))
     return [
-        replace(dataset.select(chosen), name=f"{dataset.name} [{name}]", notes=notes)
-        for name, chosen in groups.items()
+        replace(
+            pieces.select((table == combination).all(axis=1)),
+            name=f"{data.name} [{_named(combination, rules)}]",
+            notes=tuple(notes),
+        )
+        for combination in combinations
     ]
 
 
-def rank_as_written(datasets: Sequence[Dataset], rule: str | None) -> list[Dataset]:
-    """Apply a rule such as `success`, `return=4` or `quality=good,bad`, if there is one."""
-    if rule is None:
-        return list(datasets)
-    if len(datasets) != 1:
-        raise DualiqError(f"ranking splits one data set, and there are {len(datasets)}.")
-    by, _, detail = rule.partition("=")
-    if by in ("return", "length") and detail:
-        if not detail.isdecimal():
-            raise DualiqError(f"{by}= takes a number of levels, not {detail!r}.")
-        return rank(datasets[0], by, levels=int(detail))
-    return rank(datasets[0], by, order=detail or None)
+def _named(combination: np.ndarray, rules: list[Grades]) -> str:
+    return ", ".join(grades.names[n] for grades, n in zip(rules, combination, strict=True))
 
 
-def _quantiles(dataset: Dataset, by: str, levels: int) -> Groups:
-    if not 2 <= levels <= MAX_LEVELS:
-        raise DualiqError(f"the number of levels must be from 2 to {MAX_LEVELS}, not {levels}.")
-    values = dataset.returns if by == "return" else dataset.lengths
-    if values is None:
-        raise DualiqError("it has no rewards, so it cannot be ranked by return.")
-    badness = -values if by == "return" else values
-    # Equal episodes share the level of their middle place, so a tie is never split.
-    ordered = np.sort(badness)
-    places = np.searchsorted(ordered, badness) + np.searchsorted(ordered, badness, "right")
-    level = places * levels // (2 * len(values))
-    return {
-        f"{by} {values[level == n].min():g} to {values[level == n].max():g}": level == n
-        for n in np.unique(level)
-    }
-
-
-def _label(dataset: Dataset, name: str) -> np.ndarray:
-    for label, values in dataset.labels.items():
-        if label.lower() == name.lower():
-            return values
-    raise unknown("per-episode label", name, ["return", "length", *dataset.labels])
-
-
-def _by_label(name: str, values: np.ndarray, order: Sequence[Any] | None) -> Groups:
-    words = np.array([_word(value) for value in values])
-    present = sorted(set(words.tolist()))
-    if order is None and name.lower() == "success" and set(present) <= {"0", "1"}:
-        return {"successful": words == "1", "unsuccessful": words == "0"}
-    if order is None:
-        order = next((scale for scale in SCALES if set(present) <= set(scale)), None)
-        if order is None:
-            raise DualiqError(f"list the values of {name} best first: {', '.join(present[:20])}.")
-    elif absent := [value for value in order if _word(value) not in present]:
-        raise unknown(f"value of {name}", absent[0], present)
-    return {f"{name} {value}": words == _word(value) for value in order}
-
-
-def _word(value: Any) -> str:
-    """One spelling for `1`, `1.0` and `True`, and for `Good` and `good`."""
-    text = str(value).strip().lower()
-    with suppress(ValueError):
-        return f"{float(text):.15g}"
-    return {"true": "1", "false": "0"}.get(text, text)
+def _require_few(count: int) -> None:
+    if count > MAX_LEVELS:
+        raise DualiqError(f"the ranking gives {count:,} levels, and the limit is {MAX_LEVELS}.")

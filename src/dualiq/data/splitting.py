@@ -43,12 +43,32 @@ def _taken(dataset: Dataset, chosen: np.ndarray) -> Dataset:
     """The chosen episodes. Of a lone one, each run of chosen blocks becomes an episode."""
     if dataset.episodes > 1:
         return dataset.select(chosen)
-    wanted, timeouts = chosen[block_numbers(len(dataset))], dataset.timeouts.copy()
-    timeouts[:-1] = wanted[1:] != wanted[:-1]
-    extra_rows = np.union1d(dataset.extra_rows, np.flatnonzero(timeouts[:-1]))
-    following = dataset.next_observations[extra_rows]
-    cut = replace(dataset, timeouts=timeouts, extra_rows=extra_rows, extra_observations=following)
+    wanted = chosen[block_numbers(len(dataset))]
+    cut = cut_after(dataset, np.flatnonzero(wanted[1:] != wanted[:-1]))
     return replace(cut, labels={}, origins=None).select(wanted[cut.last_rows])
+
+
+def cut_after(dataset: Dataset, rows: np.ndarray) -> Dataset:
+    """With a time-out on each of these rows, which keeps its next observation.
+
+    Each piece has the labels and the id of the episode that it came from.
+    """
+    if not len(rows := np.setdiff1d(rows, dataset.last_rows)):
+        return dataset
+    timeouts = dataset.timeouts.copy()
+    timeouts[rows] = True
+    extra_rows = np.union1d(dataset.extra_rows, rows)
+    following = dataset.observations.take(extra_rows + 1, axis=0, mode="clip")
+    following[np.searchsorted(extra_rows, dataset.extra_rows)] = dataset.extra_observations
+    sources = np.searchsorted(dataset.last_rows, np.union1d(dataset.last_rows, rows))
+    return replace(
+        dataset,
+        timeouts=timeouts,
+        extra_rows=extra_rows,
+        extra_observations=following,
+        labels={name: values[sources] for name, values in dataset.labels.items()},
+        origins=dataset.episode_names[sources],
+    )
 
 
 def episode_marks(dataset: Dataset) -> np.ndarray:

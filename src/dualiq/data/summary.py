@@ -37,6 +37,7 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
         },
         "actions": actions,
         "labels": list(dataset.labels),
+        "extras": list(dataset.extras),
         "notes": list(dataset.notes),
         "warnings": suspicions(dataset),
     }

@@ -2,8 +2,10 @@
 
 import csv
 import re
+from collections.abc import Callable
 from functools import reduce
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -24,18 +26,21 @@ HEADER_LINES = 100  # the header must be among the first lines
 HEADER_CHARACTERS = 2**21
 
 
+class Header(NamedTuple):
+    skipped: int  # lines above it
+    separator: str
+    names: list[str]
+
+
 def read_csv(path: Path, options: ReadOptions) -> Log:
-    require_memory(3 * path.stat().st_size, "parsing it")
-    skipped, separator, names = _find_header(path, options)
-    roles = find_roles(names, options)
-    columns, lines = _read_text(path, skipped, separator, names)
-    cells = Cells(lines)
-    for name, text in columns.items():
-        cells.refuse_strays(name, text, separator, len(names))
+    header = find_header(path, lambda names: header_likeness(names, options))
+    roles = find_roles(header.names, options)
+    columns, cells = read_cells(path, header)
     flags = [name for role in roles.keys() & {"start", *FLAGS} for name in roles[role]]
     ids = roles.get("episode", [])
     quantities = [name for used in roles.values() for name in used if name not in flags + ids]
-    decimal = options.decimal or cells.decimal_mark({n: columns[n] for n in quantities}, separator)
+    numbers = {name: columns[name] for name in quantities}
+    decimal = options.decimal or cells.decimal_mark(numbers, header.separator)
     for name in columns:
         if name in quantities:
             columns[name] = cells.numbers(name, columns[name], decimal)
@@ -49,15 +54,25 @@ def read_csv(path: Path, options: ReadOptions) -> Log:
     return read_columns(table, options, "CSV", roles)
 
 
-def _find_header(path: Path, options: ReadOptions) -> tuple[int, str, list[str]]:
-    """The line and separator that give the most names that could have a role."""
+def read_cells(path: Path, header: Header) -> tuple[dict[str, pa.ChunkedArray], Cells]:
+    """The text below the header, by column."""
+    require_memory(3 * path.stat().st_size, "parsing it")
+    columns, lines = _read_text(path, *header)
+    cells = Cells(lines)
+    for name, text in columns.items():
+        cells.refuse_strays(name, text, header.separator, len(header.names))
+    return columns, cells
+
+
+def find_header(path: Path, likeness: Callable[[list[str]], int]) -> Header:
+    """The line and separator whose names have the greatest `likeness` to a header's."""
     try:
         with path.open(encoding="utf-8-sig") as file:
             lines = file.read(HEADER_CHARACTERS).split("\n")[:HEADER_LINES]
     except UnicodeDecodeError as error:
         raise DualiqError("it is not a known format, nor UTF-8 text; save CSV as UTF-8.") from error
     candidates = [
-        (number, separator, [name.strip() for name in row])
+        Header(number, separator, [name.strip() for name in row])
         for number, line in enumerate(lines)
         if re.search(r"[^\W\deE]", line)
         for separator in SEPARATORS
@@ -65,7 +80,7 @@ def _find_header(path: Path, options: ReadOptions) -> tuple[int, str, list[str]]
     ]
     if not candidates:
         raise DualiqError("it is not a known format, nor a table with a header row.")
-    return max(candidates, key=lambda c: (header_likeness(c[2], options), sum(map(bool, c[2]))))
+    return max(candidates, key=lambda c: (likeness(c.names), sum(map(bool, c.names))))
 
 
 def _read_text(

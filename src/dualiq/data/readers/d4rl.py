@@ -43,8 +43,9 @@ def describe(names: Iterable[str], read: Container[str], kind: str = "D4RL") -> 
 
 def from_mapping(arrays: Mapping[str, Any]) -> Log:
     names = present_fields(arrays)
-    notes = describe(arrays, names.values(), "arrays")
-    return Log(**{field: arrays[name] for field, name in names.items()}, notes=notes)
+    notes = describe(arrays, [*names.values(), "extras"], "arrays")
+    fields = {field: arrays[name] for field, name in names.items()}
+    return Log(**fields, extras=dict(arrays.get("extras", {})), notes=notes)
 
 
 def read_d4rl(file: Hdf5, options: ReadOptions) -> Log:

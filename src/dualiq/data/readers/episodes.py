@@ -10,12 +10,15 @@ from dualiq.data.spaces import by_key
 from dualiq.errors import DualiqError, about, unknown
 
 PER_STEP = ("actions", "rewards", "terminals", "timeouts", "dones")
-FIELDS = ("observations", "next_observations", *PER_STEP, "terminated", "labels")
+FIELDS = ("observations", "next_observations", *PER_STEP, "terminated", "labels", "extras")
 ALIASES = {"terminations": "terminals", "truncations": "timeouts", "truncated": "timeouts"}
 
 
 def read_episodes(episodes: Sequence[Mapping[str, Any]]) -> Log:
-    """`terminated` is one flag for the episode, and `labels` a dict of values for it."""
+    """`terminated` is one flag for the episode, and `labels` a dict of values for it.
+
+    `extras` is a dict of columns with a value per step.
+    """
     if not episodes:
         raise DualiqError("there are no episodes.")
     parts = []
@@ -27,9 +30,10 @@ def read_episodes(episodes: Sequence[Mapping[str, Any]]) -> Log:
                 raise DualiqError(f"only one of it and episode 0 has {names}.")
     observed = [name for name in parts[0] if name[0] == "observations"]
     stepped = [name for name in parts[0] if name[0] in (*PER_STEP, "next_observations")]
+    extras = [name for name in parts[0] if name[0] == "extras"]
     lengths = np.array([len(part[(stepped or observed)[0]]) for part in parts])
     has_final = np.array([len(part[observed[0]]) for part in parts]) > lengths
-    for name in (*stepped, *observed):
+    for name in (*stepped, *observed, *extras):
         expected = lengths + has_final if name in observed else lengths
         if len(wrong := np.flatnonzero([len(part[name]) for part in parts] != expected)):
             raise DualiqError(
@@ -60,7 +64,7 @@ def read_episodes(episodes: Sequence[Mapping[str, Any]]) -> Log:
             if field == "observations":
                 fields["final_observations"][key] = _join([a[n:] for a, n in pairs], field)
     ids = np.repeat(np.arange(len(parts), dtype=np.int32), lengths)
-    return Log(**fields, episode_ids=ids, has_final=has_final, notes=notes)
+    return Log(**fields, episode_ids=ids, episode_names=kept, has_final=has_final, notes=notes)
 
 
 def _fields(episode: Mapping[str, Any]) -> dict[tuple[str, str], np.ndarray]:
@@ -77,6 +81,8 @@ def _fields(episode: Mapping[str, Any]) -> dict[tuple[str, str], np.ndarray]:
             raise unknown("field", given, FIELDS)
         if field in PER_STEP and isinstance(value, Mapping):
             raise DualiqError(f"{field} must be one array, not a dict.")
+        if field == "extras" and not isinstance(value, Mapping | None):
+            raise DualiqError("extras must be a dict of columns.")
         for key, part in ({} if value is None else by_key(value)).items():
             try:
                 found[field, key] = np.asarray(part)

@@ -11,13 +11,17 @@ from dualiq.data.readers.table import read_columns
 
 
 def read_frame(frame: Any, options: ReadOptions) -> Log:
+    return read_columns(frame_columns(frame), options, "table")
+
+
+def frame_columns(frame: Any) -> Columns:
     try:
         table = pa.table(frame)
     except (pa.ArrowInvalid, pa.ArrowTypeError):
         table = pa.table({str(name): _column(values) for name, values in frame.items()})
     if any(pa.types.is_struct(kind) for kind in table.schema.types):
         table = pa.table(struct_leaves(table))
-    return read_columns(Columns.of_table(table), options, "table")
+    return Columns.of_table(table)
 
 
 def _column(values: Any) -> pa.Array:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from dualiq.data.log import Log, ReadOptions
 from dualiq.data.readers.arrow import Columns
+from dualiq.data.readers.lerobot_labels import EPISODE, metadata_labels
 from dualiq.data.readers.roles import find_roles
 from dualiq.data.readers.table import read_columns
 from dualiq.errors import DualiqError
@@ -20,13 +21,15 @@ def read_lerobot(folder: Path, options: ReadOptions) -> Log:
     usual = {
         "observations": tuple(sorted(name for name in names if name.startswith("observation."))),
         "actions": ("action",) if "action" in names else None,
-        "episode": ("episode_index",),
+        "episode": (EPISODE,),
     }
     defaults = {role: value for role, value in usual.items() if getattr(options, role) is None}
     if defaults.get("observations") == ():
         raise DualiqError("it has only images, and no state observation to learn from.")
     roles = find_roles(names, options.model_copy(update=defaults))
     log = read_columns(table, options, f"LeRobot {info.get('codebase_version')}", roles, keyed=True)
+    if roles.get("episode") == [EPISODE]:
+        log.labels |= metadata_labels(folder, log.episode_names, log.notes)
     for name, feature in info.get("features", {}).items():
         if feature.get("dtype") in ("video", "image") and name not in names:
             log.notes.append(f"Left out {name!r}: it is an image.")

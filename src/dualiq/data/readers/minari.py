@@ -62,7 +62,8 @@ def read_minari_hdf5(file: Hdf5, options: ReadOptions, metadata: dict[str, Any] 
         first, "observations", options, notes, _images(metadata)
     )
     paths["labels"] = {path: path for path in SUCCESS if path in first}
-    return _finish(read_fields(file, [(name, paths) for name in names]), metadata, options, notes)
+    episodes = read_fields(file, [(name, paths) for name in names])
+    return _finish(episodes, names, metadata, options, notes)
 
 
 def _read_arrow(folder: Path, options: ReadOptions, metadata: dict[str, Any]) -> Log:
@@ -74,8 +75,8 @@ def _read_arrow(folder: Path, options: ReadOptions, metadata: dict[str, Any]) ->
     notes: list[str] = []
     unusable |= dict.fromkeys(sorted(_images(metadata)), "an image")
     keys = choose_keys(sorted(shapes), unusable, options, notes)
-    episodes = []
-    for name in numbered((child.name for child in folder.iterdir()), ""):
+    episodes, names = [], numbered((child.name for child in folder.iterdir()), "")
+    for name in names:
         columns = struct_leaves(read_table(sorted((folder / name).glob("part-*"))))
         # Every column has the observations' length, and ends in a row of padding.
         episode: dict[str, Any] = {field: to_array(columns[field])[:-1] for field in STEP_FIELDS}
@@ -85,11 +86,15 @@ def _read_arrow(folder: Path, options: ReadOptions, metadata: dict[str, Any]) ->
         }
         flags = {path: to_array(columns[path]) for path in SUCCESS if path in columns}
         episodes.append(episode | {"labels": flags})
-    return _finish(episodes, metadata, options, notes)
+    return _finish(episodes, names, metadata, options, notes)
 
 
 def _finish(
-    episodes: list[Any], metadata: dict[str, Any], options: ReadOptions, notes: list[str]
+    episodes: list[Any],
+    names: list[str],
+    metadata: dict[str, Any],
+    options: ReadOptions,
+    notes: list[str],
 ) -> Log:
     if (declared := metadata.get("total_episodes", 0)) > len(episodes):
         raise DualiqError(f"it declares {declared} episodes and holds {len(episodes)}.")
@@ -97,6 +102,7 @@ def _finish(
         if flags := episode.pop("labels", None):
             episode["labels"] = {"success": any(map(np.any, flags.values()))}
     log = read_episodes(episodes)
+    log.episode_names = [int(names[n].removeprefix("episode_")) for n in log.episode_names]
     log.notes = ["Format: Minari.", *notes, *log.notes]
     log.action_space = _action_space(_space(metadata, "action_space"))
     if ours := metadata.get("dualiq"):
@@ -107,7 +113,17 @@ def _finish(
         log.final_observations = {key: log.final_observations[key][log.has_final] for key in keys}
         log.rewards = log.rewards if ours["has_rewards"] else None
         log.labels, log.action_names = ours["labels"], tuple(ours["action_names"])
+        log.extras = {
+            name: _expanded(**each, rows=len(log.actions))
+            for name, each in ours.get("extras", {}).items()
+        }
     return log
+
+
+def _expanded(values: list[Any], lengths: list[int], rows: int) -> np.ndarray:
+    if sum(lengths) != rows:
+        raise DualiqError(f"an extra column has {sum(lengths):,} rows, and the data {rows:,}.")
+    return np.repeat(values, lengths)
 
 
 def _space(metadata: dict[str, Any], name: str) -> dict[str, Any]:

@@ -41,7 +41,7 @@ def read_robomimic(file: Hdf5, options: ReadOptions) -> Log:
         if options.keys is None and key and np.array_equal(values, log.actions):
             del log.observations[key]
             notes.append(f"Left out {key!r}: it is the action that is to be predicted.")
-    log.episode_names, log.notes = names, notes + log.notes
+    log.episode_names, log.notes = np.array(names)[log.episode_names], notes + log.notes
     return log
 
 

@@ -88,6 +88,12 @@ def header_likeness(names: Sequence[str], options: ReadOptions) -> int:
     )
 
 
+def episode_columns(names: Sequence[str], options: ReadOptions) -> list[str]:
+    """In a table of labels: the column that is named as the data's is, or else as usual."""
+    given = [name for name in names if any(matches(name, each) for each in options.episode or ())]
+    return given or [name for name in names if re.fullmatch(_SINGLE["episode"], plain(name))]
+
+
 def is_positional(columns: Sequence[str]) -> bool:
     """Whether columns are one vector, rather than quantities that go by their names."""
     parts = [re.fullmatch(r"(.*?)_?\d+", plain(name)) for name in columns]

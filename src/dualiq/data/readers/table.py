@@ -11,7 +11,7 @@ from dualiq.data.limits import MAX_MAGNITUDE, require_memory
 from dualiq.data.log import Log, ReadOptions
 from dualiq.data.names import plain
 from dualiq.data.readers.arrow import Columns, innermost, is_numeric
-from dualiq.data.readers.labels import episode_labels
+from dualiq.data.readers.labels import labels_and_extras
 from dualiq.data.readers.roles import (
     TABLE_OPTIONS,
     Roles,
@@ -84,7 +84,7 @@ def read_columns(
     if "episode" in roles:
         firsts = order[np.flatnonzero(np.diff(ids[order], prepend=-1))]
         log.episode_names = table.column(roles["episode"][0]).take(firsts).to_pylist()
-    log.labels = episode_labels(table, ignored, order, ids)
+    log.labels, log.extras = labels_and_extras(table, ignored, order, ids, steps)
     log.has_final = np.isin(np.arange(ids.max() + 1), ids[finals])
     log.final_observations = observations("observations", finals)
     if "actions" in roles:
