@@ -177,8 +177,18 @@ def collect(
     demonstrator: Annotated[
         Path | None, Option(help="Your own run or policy, for any Gymnasium id.")
     ] = None,
+    policy: Annotated[
+        Path | None, Option(help="Record this run's or policy's rollouts, with their success.")
+    ] = None,
+    episodes: Annotated[
+        int | None, Option(help="The policy's rollouts: 20, or 100 on Panda and Push-T.")
+    ] = None,
+    max_steps: MaxSteps = None,
+    success_at: Annotated[
+        float | None, Option(help="A step's reward that counts as success, and ends the rollout.")
+    ] = None,
 ) -> None:
-    """Roll out a demonstrator into Minari data sets."""
+    """Roll out a demonstrator or your own policy into Minari data sets."""
     levels = dualiq.collect(
         task,
         suite,
@@ -189,9 +199,19 @@ def collect(
         sizes=size,
         sigmas=sigma,
         demonstrator=demonstrator,
+        policy=policy,
+        episodes=episodes,
+        max_steps=max_steps,
+        success_at=success_at,
     )
     for level in levels:
-        print(f"{out / level.name}: {level.episodes:,} episodes, {len(level):,} transitions")
+        held = f"{level.episodes:,} episodes, {len(level):,} transitions"
+        if policy is None:
+            print(f"{out / level.name}: {held}")
+        elif "success" in level.labels:
+            print(f"{out}: {held}, {level.labels['success'].sum():,} successful")
+        else:
+            print(f"{out}: {held}. {task} does not report success; --success-at can define it.")
 
 
 class _WithLists(TyperCommand):

@@ -26,8 +26,10 @@ from dualiq.policy.storage import as_policy
 from dualiq.sim import drivers
 from dualiq.sim.demonstration import collect_from
 from dualiq.sim.environments import make_environment
+from dualiq.sim.evaluation import Trial
 from dualiq.sim.mixtures import MIXTURES, Chunk, Mixture
 from dualiq.sim.recording import record_driver
+from dualiq.sim.rollouts import collect_rollouts
 from dualiq.sim.suites import SUITES, HalfTrained, LevelSpec, is_panda, suite_levels
 from dualiq.sim.workers import simulator_pool
 
@@ -43,19 +45,37 @@ def collect(
     sizes: Sequence[int] | None = None,
     sigmas: Sequence[float] | None = None,
     demonstrator: Policy | str | PathLike[str] | None = None,
+    policy: Policy | str | PathLike[str] | None = None,
+    episodes: int | None = None,
+    max_steps: int | None = None,
+    success_at: float | None = None,
 ) -> list[Dataset]:
     """A suite's data sets for one task, best first. `out` gets a Minari data set for each.
 
     `sizes` and `sigmas` are for the ranked suites. `mixture` and `scale`, which multiplies the
     sizes, are for the others. With a `demonstrator`, a policy or a run, `task` is any Gymnasium id.
+
+    With a `policy`, the list holds one data set, which `out` becomes: `episodes` rollouts of at
+    most `max_steps`, labelled with their `success`. That is the environment's own flag, or else a
+    step's reward reaching `success_at`, which then terminates the episode.
     """
-    if demonstrator is None:
+    make: Callable[[int, Executor], list[Dataset]]
+    if policy is not None:
+        if suite != "noisy" or mixture or scale != 1 or sizes or sigmas or demonstrator is not None:
+            raise DualiqError(
+                "a policy goes with no suite, mixture, scale, sizes, sigmas or demonstrator."
+            )
+        make = partial(
+            collect_rollouts, as_policy(policy), Trial(task, episodes, max_steps), success_at
+        )
+    elif (episodes, max_steps, success_at) != (None, None, None):
+        raise DualiqError("episodes, max_steps and success_at go with a policy.")
+    elif demonstrator is None:
         make = partial(collect_plan, plan_suite(task, suite, sizes, sigmas, mixture, scale))
     elif suite != "noisy" or mixture or scale != 1:
         raise DualiqError("a demonstrator goes with the suite noisy, and no mixture or scale.")
     else:
-        policy = as_policy(demonstrator)
-        make = partial(collect_from, policy, task, sizes, sigmas)
+        make = partial(collect_from, as_policy(demonstrator), task, sizes, sigmas)
     if seed < 0:
         raise DualiqError(f"the seed must not be negative, and is {seed}.")
     with simulator_pool() as pool:
@@ -64,7 +84,8 @@ def collect(
         with new_folder(Path(out)) as scratch:
             datasets = make(seed, pool)
             for dataset in datasets:
-                dataset.save(scratch / dataset.name)
+                folder = scratch / dataset.name if policy is None else scratch
+                write_minari(dataset, folder, dataset_id=f"{dataset.name}-v0")
         return datasets
 
 

@@ -32,8 +32,6 @@ def collect_from(
         raise DualiqError(f"give at most {MAX_LEVELS} sizes from 1, and {MAX_ROWS:,} in all.")
     if not all(0 <= sigma < float("inf") for sigma in sigmas):
         raise DualiqError("sigmas must be finite, and not negative.")
-    if policy.memory:
-        raise DualiqError("a policy with memory cannot be a demonstrator.")
     world = World(
         checked_trial(pool, Trial(env), policy.layout, policy.action_space), policy.layout
     )

@@ -103,6 +103,12 @@ def play(
         yield float(reward), info
 
 
+def succeeded(so_far: bool | None, info: Mapping[str, Any]) -> bool | None:
+    """Whether an episode has succeeded by this step, or None if the environment does not say."""
+    flag = info.get("success", info.get("is_success"))
+    return so_far if flag is None else bool(so_far or flag)
+
+
 def roll_out(trial: Trial, policy: Policy, seeds: list[int]) -> list[Episode]:
     episodes = []
     with make_environment(trial.env, trial.max_steps, **trial.options) as env:
@@ -110,8 +116,7 @@ def roll_out(trial: Trial, policy: Policy, seeds: list[int]) -> list[Episode]:
             total, greatest, length, success = 0.0, -math.inf, 0, None
             for reward, info in play(env, trial, policy, seed):
                 total, greatest, length = total + reward, max(greatest, reward), length + 1
-                if (flag := info.get("success", info.get("is_success"))) is not None:
-                    success = bool(success or flag)
+                success = succeeded(success, info)
             episodes.append(Episode(total, greatest, length, success))
     return episodes
 

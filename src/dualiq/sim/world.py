@@ -9,9 +9,10 @@ import numpy as np
 from dualiq.data.dataset import Dataset
 from dualiq.data.spaces import Discrete, Layout, Mixed
 from dualiq.errors import DualiqError, about
+from dualiq.policy.models import Policy
 from dualiq.sim.environments import action_space_of, make_environment, name_of
 from dualiq.sim.evaluation import Trial
-from dualiq.sim.recording import record
+from dualiq.sim.recording import Player, record
 
 Act = Callable[[np.ndarray], Any]  # from a flat observation to an action, in the user's units
 
@@ -37,21 +38,26 @@ class World:
         """
         rng, world = np.random.default_rng(seed), self.open()
         space = action_space_of(world.env)
+        player = (
+            Player(policy, policy.reset)
+            if isinstance(policy, Policy)
+            else Player(lambda flat, _: policy(flat) if policy else None)
+        )
 
-        def act(flat: np.ndarray) -> Any:
+        def act(flat: np.ndarray, reward: float) -> Any:
+            # It is asked even where chance overrules it, so that its memory keeps in step.
+            meant = player.act(flat, reward)
             if isinstance(space, Discrete):
-                return (
-                    policy(flat) if policy and rng.random() >= sigma else rng.choice(space.values)
-                )
+                return meant if policy and rng.random() >= sigma else rng.choice(space.values)
             if policy is None or (isinstance(space, Mixed) and rng.random() < sigma):
                 return space.rescale(rng.uniform(-1, 1, space.encoded_width).astype(np.float32))
             if isinstance(space, Mixed):  # an environment's has no numbers to disturb
-                return policy(flat)
+                return meant
             noise = sigma * rng.standard_normal(space.width, np.float32)
-            return space.rescale(space.encode(policy(flat)) + noise)
+            return space.rescale(space.encode(meant) + noise)
 
         with world.env:
-            return world.play(act, rng, transitions, transitions)
+            return world.record(Player(act, player.reset), rng, transitions, transitions)
 
 
 class OpenWorld:
@@ -71,12 +77,23 @@ class OpenWorld:
         self.env = wrappers.FlattenObservation(env) if flat else env
 
     def play(self, act: Act, rng: np.random.Generator, at_least: int, at_most: int) -> Dataset:
-        layout = self._layout
-        if layout is None:
-            return record(self.env, act, rng, at_least, at_most, self._options)
-        played = record(
-            self.env, lambda seen: act(layout.flatten(seen)), rng, at_least, at_most, self._options
-        )
+        return self.record(Player(lambda flat, _: act(flat)), rng, at_least, at_most)
+
+    def record(
+        self, player: Player, rng: np.random.Generator, at_least: int, at_most: int
+    ) -> Dataset:
+        played = record(self.env, self.seated(player), rng, at_least, at_most, self._options)
+        return self.laid_out(played)
+
+    def seated(self, player: Player) -> Player:
+        """A player of flat observations, given the environment's own."""
+        if (layout := self._layout) is None:
+            return player
+        return Player(lambda seen, reward: player.act(layout.flatten(seen), reward), player.reset)
+
+    def laid_out(self, played: Dataset) -> Dataset:
+        if (layout := self._layout) is None:
+            return played
         played = played.with_keys(list(layout.shapes)) if played.layout.has_keys else played
         return replace(played, layout=layout)
 
