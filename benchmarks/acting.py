@@ -8,6 +8,8 @@ import sys
 import tempfile
 import time
 import timeit
+from collections.abc import Callable
+from functools import partial
 
 import onnxruntime
 from updates import synthetic
@@ -28,23 +30,25 @@ def process_seconds(*arguments: str) -> float:
     return min(timeit.repeat(run, number=1, repeat=5))
 
 
+def microseconds(act: Callable[[], object]) -> str:
+    return f"{min(timeit.repeat(act, number=500)) / 500 * 1e6:.0f} µs"
+
+
 if __name__ == "__main__":
-    data = synthetic(1_000)
-    with tempfile.TemporaryDirectory() as out:
-        policy = dualiq.train(data, out, method="bc", steps=1, assess=False, quiet=True).policy()
-        each = min(timeit.repeat(lambda: policy(data["observations"][0]), number=2_000)) / 2_000
-        print(f"one observation: {each * 1e6:.0f} µs")
-        dualiq.export(policy, model := f"{out}/policy.onnx")
-        session, feed = (
-            onnxruntime.InferenceSession(model),
-            {"observation": data["observations"][:1].astype("f")},
-        )
-        each = min(timeit.repeat(lambda: session.run(None, feed), number=2_000)) / 2_000
-        print(f"one observation in ONNX Runtime: {each * 1e6:.0f} µs")
-        print(
-            f"its first action in a new process: {process_seconds('-c', FIRST_ONNX, model):.2f} s"
-        )
-        print(f"a new process's first action: {process_seconds('-c', FIRST_ACTION, out):.2f} s")
+    data, single = synthetic(1_000), onnxruntime.SessionOptions()
+    single.intra_op_num_threads, single.log_severity_level = 1, 3
+    row, once = data["observations"][:1].astype("f"), {"steps": 1, "assess": False, "quiet": True}
+    for name, form in (("a flow's chunk", {"head": "flow", "chunk": 16}), ("one action", {})):
+        with tempfile.TemporaryDirectory() as out:
+            policy = dualiq.train(data, out, method="bc", settings=form, **once).policy()
+            dualiq.export(policy, model := f"{out}/policy.onnx")
+            run = partial(
+                onnxruntime.InferenceSession(model, single).run, None, {"observation": row}
+            )
+            ours = microseconds(partial(policy.plan, row[0]))
+            print(f"{name}: {ours}; {microseconds(run)} in ONNX Runtime")
+            print(f"  in a new process: {process_seconds('-c', FIRST_ACTION, out):.2f} s;", end=" ")
+            print(f"{process_seconds('-c', FIRST_ONNX, model):.2f} s in ONNX Runtime")
     print(f"dualiq --help: {process_seconds('-m', 'dualiq', '--help'):.2f} s")
     began = time.perf_counter()
     dualiq.evaluate(policy, "HalfCheetah-v5", episodes=20)

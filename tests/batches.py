@@ -74,7 +74,7 @@ class Case:
         settings = method.settings(**{k: v for k, v in plain.items() if k in fields} | chosen)
         # Stand-ins for what the data would decide.
         decided = {"reward_scale": 1.0, "initial_value": 0.0, "cloning": 25.0, "expert_weight": 2.0}
-        decided |= {"ignored_levels": ()}
+        decided |= {"roles": ("lead", "copy", "copy"), "level_weights": (0.6, 1, 1), "goal": "stay"}
         decided |= ONE_STEP | {"play": 1, "head": "categorical" if discrete else "mean"}
         settings = settings.decided(**{k: v for k, v in decided.items() if auto(settings, k)})
         self.stages = {s.name: s for s in method.stages(settings, Shapes(3, 2, discrete, 3))}

@@ -9,7 +9,8 @@ import dualiq
 from dualiq import Dataset
 from dualiq.data.dataset import concatenate
 from dualiq.data.levels import Levels
-from dualiq.methods.registry import choose_method, methods
+from dualiq.methods.choosing import choose_method
+from dualiq.methods.registry import methods
 from dualiq.training import weighting
 from problems import homing, homing_levels, homing_score, small
 

@@ -55,7 +55,7 @@ def test_ranked_dvl(meaning, cost, worth):
 
 
 def test_ranked_dvls_model_of_the_operators():
-    case = Case("ranked-dvl", caution=0, focus=0, horizon=0, habit_penalty=0.5, expert_weight=0.6)
+    case = Case("ranked-dvl", caution=0, habit_penalty=0.5)
     actions, habits = np.clip(1.5 * A, -1, 1), np.zeros_like(A)
     for level, habit in enumerate(case.nets["habits"], 1):
         hidden = S[level == LEVELS] @ habit.input_weights[0] + habit.biases[0]

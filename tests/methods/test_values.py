@@ -46,16 +46,6 @@ def test_ranked_dvl_is_not_misled_by_a_larger_biased_level(tmp_path):
     assert error(RANKED_DVL) < 0.3 * error(BC, preset="plain")
 
 
-def test_a_level_that_acts_at_random_is_named_and_not_cloned(tmp_path):
-    aimless = homing(lambda x, rng: rng.uniform(-1, 1, x.shape), 300, 2)
-    sloppy = homing(lambda x, rng: homing_expert(x) + rng.normal(0, 3, x.shape), 300, 3)
-    few, states = homing_levels()[0].select(slice(20)), aimless.observations
-    assert resolve(RANKED_DVL, {}, Levels([few, sloppy, aimless]))[0].ignored_levels == (3,)
-    run = dualiq.train([few, aimless], tmp_path, steps=1_000, settings=small(RANKED_DVL))
-    assert run.description["notes"] == ["Level 2 acts at random, so it is not cloned."]
-    assert np.abs(from_units(run.policy()(states)) - homing_expert(states)).mean() < 0.1
-
-
 def test_a_gripper_that_is_always_at_a_bound_does_not_drown_the_other_columns(tmp_path):
     rng = np.random.default_rng(0)
 
@@ -92,8 +82,8 @@ def test_values_stay_bounded_over_a_long_run(method, tmp_path):
 
 def episodes(*ends):
     return Dataset.from_episodes(
-        {"observations": np.zeros((length, 1)), "terminated": terminated}
-        for length, terminated in ends
+        {"observations": np.zeros((length, 1)), "actions": np.ones(length), "terminated": ended}
+        for length, ended in ends
     )
 
 

@@ -90,7 +90,7 @@ def spy(*arguments):
     print({{len(leaf.addressable_shards[0].data) for leaf in jax.tree.leaves(result)}})
     return result
 loop.advance = spy
-dualiq.train(sys.argv[1] + "/data", sys.argv[1] + "/sharded", **{options})
+dualiq.train(sys.argv[1] + "/data", sys.argv[1] + "/sharded", assess=False, **{options})
 """
     members_per_device = python(code, tmp_path, env=os.environ | {"JAX_NUM_CPU_DEVICES": "2"})
     assert members_per_device.strip() == "{2}"

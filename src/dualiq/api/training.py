@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -18,8 +19,10 @@ from dualiq.judging.findings import ranking_warnings, read_assessment
 from dualiq.judging.fitting import require_fit
 from dualiq.judging.selection import sampled, save_held_out
 from dualiq.judging.sorting import sort_into_levels
+from dualiq.methods.choosing import choose_method
+from dualiq.methods.cloning import ActorSettings
 from dualiq.methods.contract import Method
-from dualiq.methods.registry import choose_method, find_method
+from dualiq.methods.registry import find_method
 from dualiq.policy.guide import Guide
 from dualiq.policy.models import Policy
 from dualiq.policy.storage import as_policy
@@ -29,6 +32,7 @@ from dualiq.training.execution import Outcome, enrol, train_and_evaluate
 from dualiq.training.folder import RUN_FILE, Run, locked
 from dualiq.training.member import Progress, Recipe, seed_list
 from dualiq.training.online import online_recipe
+from dualiq.training.starting import starts_from
 
 CURVE_POINTS = 4
 MAX_HOLDOUT = 0.5
@@ -60,8 +64,9 @@ def train(
     `steps` counts the method's main updates, and `seeds` is a number of seeds or a list of them.
     `holdout` is the share of each level to keep for choosing a policy. `assess` trains the judges
     that `score` and the report use. `env` adds evaluation, over `episodes` of at most `max_steps`.
-    An online method also learns there, and its `data` may be `[]`. `policy` is the one that `sac`
-    starts from or `gendice` evaluates. `callback` gets each row of metrics, from a training thread.
+    An online method also learns there, and its `data` may be `[]`. `policy` is the one that
+    training starts from, or `gendice` evaluates. `callback` gets each row of metrics, from a
+    training thread.
     Raises `DualiqError` if no seed finishes.
     """
     say: Callable[[str], None] = (lambda _: None) if quiet else lambda line: print(line, flush=True)
@@ -72,24 +77,33 @@ def train(
         raise DualiqError(f"{chosen.name} gives no policy, so it takes no env or holdout.")
     piled = unranked is not None
     datasets = [load(source) for source in [*as_sources(data), *[unranked] * piled]]
-    guide = _guide(policy, datasets)
+    given, settings = _given_policy(policy, datasets), settings or {}
     trial = None if env is None else Trial(env, episodes, max_steps)
     held: list[Dataset] = []
     with simulator_pool() as simulators:
         if chosen and chosen.needs.environment:
             if holdout or find_levels:
                 raise DualiqError(f"{chosen.name} makes its own data: no holdout or find_levels.")
+            guide = Guide(given) if given else None
             recipe = online_recipe(
-                chosen, settings or {}, datasets, steps, trial, simulators, Path(out), guide
+                chosen,
+                settings,
+                datasets,
+                steps,
+                trial,
+                simulators,
+                Path(out),
+                guide,
             )
             levels, ranked, reason = recipe.levels, 0, "as asked"
         else:
             levels, ranked, chosen, reason = _arranged(
-                Levels(datasets, guide), chosen, piled, find_levels
+                Levels(datasets), chosen, piled, find_levels, settings
             )
-            recipe = Recipe.checked(chosen, settings or {}, levels, steps)
+            plan = partial(_recipe, chosen, steps, given)
+            recipe = plan(settings, levels)
             if holdout:
-                recipe, held = _holding_out(recipe, holdout, settings or {}, steps)
+                recipe, held = _holding_out(recipe, levels, holdout, settings, plan)
         trial = trial and checked_trial(simulators, trial, levels.layout, levels.action_space)
 
         with locked(Path(out), RUN_FILE):
@@ -113,39 +127,61 @@ def train(
     return run
 
 
-def _guide(source: Policy | str | PathLike[str] | None, data: Sequence[Dataset]) -> Guide | None:
+def _given_policy(
+    source: Policy | str | PathLike[str] | None, data: Sequence[Dataset]
+) -> Policy | None:
     if source is None:
         return None
     policy = as_policy(source)
     if data:
         require_fit(policy, Levels(data))
-    return Guide(policy)
+    return policy
+
+
+def _recipe(
+    method: Method,
+    steps: int | None,
+    given: Policy | None,
+    settings: Mapping[str, Any],
+    levels: Levels,
+) -> Recipe:
+    if given and issubclass(method.settings, ActorSettings):
+        return starts_from(given, method, settings, levels, steps)
+    guided = Levels(levels.datasets, Guide(given)) if given else levels
+    return Recipe.checked(method, settings, guided, steps)
 
 
 def _arranged(
-    levels: Levels, method: Method | None, piled: bool, find_levels: bool | None
+    levels: Levels,
+    method: Method | None,
+    piled: bool,
+    find_levels: bool | None,
+    settings: Mapping[str, Any],
 ) -> tuple[Levels, int, Method, str]:
     """The levels to train on, how many of them the user ranked, the method and why it is that."""
     if find_levels is None:
         acting = all(level.actions is not None for level in levels)
         find_levels = piled and len(levels) == 2 and acting and method is None
     if find_levels:
-        levels = Levels(sort_into_levels(levels), levels.guide)
-    reason = "as asked"
+        levels = Levels(sort_into_levels(levels))
+    reason, ranked = "as asked", 0 if find_levels else len(levels) - piled
     if method is None:
-        method, reason = choose_method(levels, piled and not find_levels)
+        method, levels, reason = choose_method(levels, piled and not find_levels, settings)
         reason += ", found in the unranked data" * find_levels
-    return levels, 0 if find_levels else len(levels) - piled, method, reason
+    return levels, ranked, method, reason
 
 
 def _holding_out(
-    recipe: Recipe, share: float, settings: Mapping[str, Any], steps: int | None
+    recipe: Recipe,
+    levels: Levels,
+    share: float,
+    settings: Mapping[str, Any],
+    plan: Callable[..., Recipe],
 ) -> tuple[Recipe, list[Dataset]]:
-    levels = recipe.levels
     kept, spare = zip(*(hold_out(level, share) for level in levels), strict=True)
     # A lone episode's pieces would misstate what termination means.
     whole = recipe.settings.model_dump(include={"termination"})
-    trimmed = Recipe.checked(recipe.method, {**settings, **whole}, Levels(kept), steps)
+    trimmed = plan({**settings, **whole}, Levels(kept))
     sizes = ", ".join(f"{len(part):,} of {len(d):,}" for part, d in zip(spare, levels, strict=True))
     notes = (*(recipe if whole else trimmed).notes, f"Steps held out, by level: {sizes}.")
     return replace(trimmed, notes=notes), sampled(spare)

@@ -103,7 +103,7 @@ def train(
     ] = None,
     method: Annotated[str | None, Option(help="By default, the data decides.")] = None,
     policy: Annotated[
-        Path | None, Option(help="A run or policy for sac to fine-tune, or gendice to evaluate.")
+        Path | None, Option(help="A run or policy to start from, or for gendice to evaluate.")
     ] = None,
     steps: Steps = None,
     seeds: Annotated[int, Option(help="How many policies to train.")] = 1,

@@ -64,6 +64,16 @@ def find_anchors(dataset: Dataset, space: Continuous, periods: dict[int, float])
     }
 
 
+def persistence(datasets: Sequence[Dataset], space: Continuous) -> float:
+    """For about how many steps an action holds. Those rows only repeat their evidence."""
+    spread, change = 0.0, 0.0
+    for dataset in datasets:
+        actions = space.encode(np.asarray(dataset.actions)[: SAMPLED_VALUES // space.width])
+        spread += actions.var(0, dtype=np.float64).sum() * len(actions)
+        change += np.square(np.diff(actions, axis=0)).sum(dtype=np.float64)
+    return max(1.0, float(spread / change)) if change else 1.0
+
+
 def without_idle_starts(dataset: Dataset, standardiser: Standardiser) -> Dataset:
     """Without the rows in which an episode waits, and then moves for no reason that it observes.
 

@@ -43,7 +43,8 @@ def rank(
         which = "all episodes are" if len(datasets) == 1 else "the episodes of each are"
         alike = " and ".join(rule.by for rule in rules)
         raise DualiqError(f"{names}: {which} alike in {alike}, so it gives no ranking.")
-    ranked = [level for part in parts for level in part]
+    by = rules[0].by if len(rules) == len(datasets) == 1 else ""
+    ranked = [replace(level, ranked_by=by) for part in parts for level in part]
     with about(names):
         _require_few(len(ranked))
     return ranked

@@ -10,6 +10,7 @@ import numpy as np
 from dualiq.data.limits import blocks
 
 CLIP = 10.0
+MAX_FOCUS = 6
 RADIUS = 2**0.5  # gives the sine of a uniform angle a deviation of 1
 
 
@@ -35,6 +36,13 @@ class Standardiser:
         varies = spread > np.maximum(2e-7 * np.abs(mean), 1e-20)
         gain = np.divide(1, spread, out=np.zeros_like(spread), where=varies)
         return Standardiser(mean.astype(np.float32), gain.astype(np.float32))
+
+    def focused_on(self, arrays: Sequence[np.ndarray]) -> "Standardiser":
+        """Refitted to a part of the data, though not so closely that the rest is all clipped."""
+        part = Standardiser.fit(arrays)
+        finest = MAX_FOCUS * self.gain
+        gain = np.where(part.gain > 0, np.minimum(part.gain, finest), np.float32(0))
+        return replace(self, mean=part.mean, gain=gain)
 
     def tied(self, source: range, copy: range) -> "Standardiser":
         """With the columns `copy` scaled as those of `source` are."""

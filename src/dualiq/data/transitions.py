@@ -34,6 +34,7 @@ class Transitions:
     labels: dict[str, np.ndarray] = field(default_factory=dict)  # one value per episode
     notes: tuple[str, ...] = ()  # how the source was read
     origins: np.ndarray | None = None  # each episode's id in the source, if not its place
+    ranked_by: str = ""  # the rule that made it a level, if one rule did
     extras: dict[str, np.ndarray] = field(default_factory=dict)  # one value per row
 
     def __len__(self) -> int:

@@ -10,6 +10,7 @@ from jaxtyping import Array
 from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat
 
 from dualiq.data.coding import Coding, Timing
+from dualiq.data.dataset import Dataset
 from dualiq.data.levels import Levels
 from dualiq.data.motion import find_anchors, find_angles, without_idle_starts
 from dualiq.data.spaces import Continuous, Discrete
@@ -136,7 +137,7 @@ class ActorSettings(CloningSettings):
             settings = settings.model_copy(update={name: plain})
         if settings.head == "categorical" and not discrete:
             raise DualiqError("head=categorical needs actions that are one choice.")
-        anchors = settings._anchors(levels)
+        anchors = settings.anchors(levels)
         settings = settings._measured(Conduct(levels.best_acting, levels, anchors))
         if settings.play > settings.chunk:
             raise DualiqError(f"play is {settings.play}, more than a chunk of {settings.chunk}.")
@@ -147,19 +148,25 @@ class ActorSettings(CloningSettings):
         names = {each.name for head in heads().values() for each in fields(head)}
         return {"head": sorted(names - own)}
 
-    def coded(self, levels: Levels) -> Levels:
-        anchors, standardised = self._anchors(levels), heads()[self.head].standardised
+    def learned(self, levels: Levels) -> list[Dataset]:
+        """The levels whose whole behaviour the actor is to fit."""
+        return levels.datasets
+
+    def shaped(self, levels: Levels) -> Levels:
+        # The extremes of other levels, such as a fall, would squeeze the detail out of a column.
+        if len(learned := self.learned(levels)) < len(levels):
+            states = [level.observations for level in learned]
+            levels = levels.scaled_by(levels.standardiser.focused_on(states))
+        anchors, standardised = self.anchors(levels), heads()[self.head].standardised
         if not (isinstance(space := levels.action_space, Continuous) and (anchors or standardised)):
             return levels
-        acting = [level for level in levels if level.actions is not None]
+        acting = [level for level in learned if level.actions is not None]
         periods = dict(levels.standardiser.angles)
         coding = Coding.fit(acting, space, self.chunk, anchors, periods, standardised)
         return levels.coded_by(coding)
 
     def suited_steps(self, levels: Levels) -> int | None:
-        """A deep actor gets an update per row: with many more, it fits the logs and acts worse."""
-        fewest, most = DEEP_STEPS
-        return min(max(fewest, round(sum(map(len, levels)), -3)), most) if self.is_deep else None
+        return deep_steps(sum(map(len, levels))) if self.is_deep else None
 
     @property
     def timing(self) -> Timing:
@@ -183,7 +190,7 @@ class ActorSettings(CloningSettings):
         own = [each.name for each in fields(head) if hasattr(self, each.name)]
         return head(**{name: getattr(self, name) for name in own})
 
-    def _anchors(self, levels: Levels) -> dict[int, int]:
+    def anchors(self, levels: Levels) -> dict[int, int]:
         if not (self.offsets and isinstance(space := levels.action_space, Continuous)):
             return {}
         return find_anchors(levels.best_acting, space, dict(levels.standardiser.angles))
@@ -221,6 +228,12 @@ class ActorSettings(CloningSettings):
                 f"({sources}{', ...' if len(anchors) > 6 else ''}); offsets=false changes that."
             )
         return notes
+
+
+def deep_steps(rows: int) -> int:
+    """An update per row: with many more, a deep actor fits the logs better and acts worse."""
+    fewest, most = DEEP_STEPS
+    return min(max(fewest, round(rows, -3)), most)
 
 
 def new_actor(rng: np.random.Generator, settings: CloningSettings, shapes: Shapes) -> Actor:
@@ -277,7 +290,7 @@ def actor_inputs(batch: Batch, step: Step, settings: ActorSettings) -> Array:
 
 
 def plan_mask(batch: Batch, step: Step) -> Array:
-    """A recording's end says nothing of what came next. Learned as a halt, it stops a robot short."""
+    """Were the steps past a recording's end learned as a halt, the policy would stop short."""
     inside = batch.decision.inside
     return (inside[:, :, None] & step.action_mask).reshape(len(inside), -1)
 

@@ -82,8 +82,8 @@ class Settings(BaseModel):
         """For a setting, the others that its value leaves without effect."""
         return {}
 
-    def coded(self, levels: Levels) -> Levels:
-        """The data, with the coding in which the actor learns its actions."""
+    def shaped(self, levels: Levels) -> Levels:
+        """The data, with the scaling and the coding in which it is learned."""
         return levels
 
     def suited_steps(self, levels: Levels) -> int | None:
@@ -114,7 +114,8 @@ class Draw:
     `weighted-equal` does so within each level. The others sample uniformly from all the data, the
     best level, or all but the best. With a `window`, each draw is that many consecutive steps, on
     a second axis. With `initial`, each is an episode's first step. With `goals`, each comes with
-    a later observation of its episode. `recent` keeps to that many of the newest rows.
+    a later observation of its episode. `recent` keeps to that many of the newest rows, and
+    `levels` keeps an equal draw to those levels.
     """
 
     size: int
@@ -123,6 +124,7 @@ class Draw:
     initial: bool = False
     goals: bool = False
     recent: int | None = None
+    levels: tuple[int, ...] | None = None
 
 
 class Decision(NamedTuple):
@@ -136,6 +138,7 @@ class Decision(NamedTuple):
     next_observations: Array  # the history after it
     terminals: Array
     has_backup: Array
+    ends: Array  # whether the episode is then over
 
     @property
     def played(self) -> Array:
@@ -168,6 +171,7 @@ class Batch(NamedTuple):
     goals: Any = None
     proposed: Any = None  # the given policy's actions, if there is one
     next_proposed: Any = None
+    ends: Any = None  # whether the row is its episode's last
     extras: Any = None  # the data's extra columns, by name
     longer: Decision | None = None  # where a decision is more than the row's own step
 
@@ -184,6 +188,7 @@ class Batch(NamedTuple):
             next_observations=self.next_observations,
             terminals=self.terminals,
             has_backup=self.has_backup,
+            ends=self.ends,
         )
 
 
@@ -279,6 +284,8 @@ class Method:
     steps: int = 16_000  # the default length of the main stage
     # From the settings and the chain, for a policy that does not simply play its last network.
     controller: Callable[[Any, Sequence[Network]], Controller] | None = None
+    # From the settings and the results: a Q network, and among how many sampled plans it chooses.
+    critic: Callable[[Any, Results], tuple[MLP, int] | None] = lambda *_: None
     form: Form | None = None
 
     def description(self) -> dict[str, Any]:

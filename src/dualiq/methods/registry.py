@@ -2,7 +2,6 @@
 
 from importlib.metadata import entry_points
 
-from dualiq.data.levels import Levels
 from dualiq.errors import unknown
 from dualiq.methods.contract import Method
 from dualiq.methods.evaluation.gendice import GENDICE
@@ -54,17 +53,3 @@ def find_method(method: str | Method) -> Method:
     if method not in known:
         raise unknown("method", method, known)
     return known[method]
-
-
-def choose_method(levels: Levels, unranked: bool) -> tuple[Method, str]:
-    """The method that suits the data, and why. `unranked` says that the last level is."""
-    best = levels.datasets[0]
-    if len(levels) > 1 and best.actions is None:
-        return SMODICE, "the expert's data has no actions"
-    if unranked and len(levels) == 2:
-        return RECOIL, "there is an expert set and unranked data"
-    if len(levels) > 1:
-        return RANKED_DVL, f"the data has {len(levels)} ranked levels"
-    if best.rewards is not None and best.rewards.any():
-        return F_DVL, "there is one data set, with rewards"
-    return BC, "there is one data set, with no rewards"

@@ -45,7 +45,7 @@ def resolve(
                 if cause in chosen:
                     raise DualiqError(f"{problem}; leave it out.")
                 notes.append(f"The setting {problem}.")
-    return settings, settings.coded(levels), notes
+    return settings, settings.shaped(levels), notes
 
 
 def _turns(settings: Settings, name: str) -> list[Callable[..., Any]]:

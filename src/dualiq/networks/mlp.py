@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import equinox as eqx
 import jax
@@ -59,6 +59,16 @@ class MLP(eqx.Module):
         first = self.input_weights[0].__array_namespace__().concat(self.input_weights)
         layers = tuple(zip([first, *self.weights], self.biases, strict=True))
         return Network(layers, self.activation, self.layer_norm, self.residual)
+
+    def holding(self, network: Network) -> Self:
+        """With the weights of a saved network of the same shape."""
+        (first, *weights), biases = zip(*network.layers, strict=True)
+        inputs = np.split(first, np.cumsum([len(each) for each in self.input_weights])[:-1])
+        return eqx.tree_at(
+            lambda net: (net.input_weights, net.weights, net.biases),
+            self,
+            (tuple(inputs), tuple(weights), biases),
+        )
 
     def __call__(
         self, *inputs: Array, dropout: float = 0.0, key: PRNGKeyArray | None = None

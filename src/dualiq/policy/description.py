@@ -21,7 +21,7 @@ from dualiq.policy.planner import Planner
 from dualiq.policy.search import Search
 from dualiq.policy.transformer import Transformer
 
-PARTS: tuple[type, ...] = (
+PARTS: tuple[Any, ...] = (
     *(Policy, *KINDS.values()),
     *(Layout, Standardiser, Familiarity, Continuous, Discrete, Mixed),
     *(Planner, Search, Transformer, Network, Timing, Coding),

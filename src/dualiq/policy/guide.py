@@ -6,9 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from dualiq.errors import DualiqError
-from dualiq.policy.description import describe
 from dualiq.policy.models import Policy
-from dualiq.policy.storage import checksum
+from dualiq.policy.storage import mark
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +20,7 @@ class Guide:
 
     @cached_property
     def mark(self) -> str:
-        return f"{checksum(*describe(self.policy)):08x}"
+        return mark(self.policy)
 
     def __call__(self, observation: np.ndarray) -> np.ndarray:
         return self.policy.plan(observation).take(0, axis=np.ndim(observation) - 1)

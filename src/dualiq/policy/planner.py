@@ -12,6 +12,7 @@ from dualiq.data.spaces import ActionSpace, Discrete
 from dualiq.policy.controller import Controller, Percept
 from dualiq.policy.forward import Network
 from dualiq.policy.heads import Head
+from dualiq.policy.search import highest
 
 PLANS = 64  # after this many, the noise repeats
 
@@ -25,6 +26,8 @@ class Planner(Controller):
     timing: Timing = field(default_factory=Timing)
     coding: Coding | None = None
     seed: int = 0
+    critic: Network | None = None  # scores the played part of each of so many sampled plans
+    candidates: int = 1
 
     @property
     def reads_past(self) -> bool:
@@ -71,16 +74,29 @@ class Planner(Controller):
     def _chunk(self, percept: Percept, context: Any, count: Any, width: int) -> Any:
         """Encoded actions, step after step in one row."""
         xp, size = context.__array_namespace__(), self.timing.chunk * width
-        network = partial(self._chain, context)
         if self.head.samples:
-            number = xp.astype(xp.reshape((count + 0.5) / self.timing.play, (-1,)), np.int64)
-            coded = self.head.sample(network, xp.take(_noise(self.seed, size), number, axis=0))
+            coded = self._sampled(context, count, width)
         else:
+            network = partial(self._chain, context)
             coded = self.head.mode(network, 0.0 * count + np.zeros(size, np.float32))
         if self.coding is None:
             return coded
         steps = xp.reshape(coded, (-1, self.timing.chunk, width))
         return xp.reshape(self.coding.decode(steps, self.coding.anchors(percept.raw)), (-1, size))
+
+    def _sampled(self, context: Any, count: Any, width: int) -> Any:
+        xp, size, tried = context.__array_namespace__(), self.timing.chunk * width, self.candidates
+        numbers = (count + 0.5) / self.timing.play + np.arange(tried, dtype=np.float32)
+        numbers = xp.astype(xp.reshape(numbers, (-1,)), np.int64)
+        noise = xp.take(_noise(self.seed, PLANS + tried, size), numbers, axis=0)
+        if self.critic is None:
+            return self.head.sample(partial(self._chain, context), noise)
+        each = context[:, None] + np.zeros((tried, 1), np.float32)
+        each = xp.reshape(each, (-1, context.shape[1]))
+        plans = self.head.sample(partial(self._chain, each), noise)
+        scores = self.critic(each, plans[:, : self.timing.play * width])
+        best = highest(xp.reshape(plans, (-1, tried, size)), xp.reshape(scores, (-1, tried, 1)))
+        return xp.reshape(best, (-1, size))
 
     def _chain(self, context: Any, *inputs: Any) -> Any:
         for network in self.networks:
@@ -98,6 +114,6 @@ def _remainder(count: Any, divisor: int) -> Any:
 
 
 @cache
-def _noise(seed: int, size: int) -> np.ndarray:
+def _noise(seed: int, count: int, size: int) -> np.ndarray:
     # NumPy keeps this generator's stream the same for ever, so saved policies stay as they were.
-    return np.random.RandomState(seed).standard_normal((PLANS, size)).astype(np.float32)
+    return np.random.RandomState(seed).standard_normal((count, size)).astype(np.float32)

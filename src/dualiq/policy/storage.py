@@ -76,6 +76,10 @@ def save_model(model: Model, path: Path) -> None:
     write_atomically(path, save(tensors, {"dualiq": json.dumps(header)}))
 
 
+def mark(model: Model) -> str:
+    return f"{checksum(*describe(model)):08x}"
+
+
 def checksum(parts: object, tensors: Mapping[str, np.ndarray]) -> int:
     total = zlib.crc32(json.dumps(parts).encode())
     for name in sorted(tensors):

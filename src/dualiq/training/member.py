@@ -13,8 +13,12 @@ from dualiq.data.levels import Levels
 from dualiq.data.spaces import Discrete
 from dualiq.errors import DualiqError
 from dualiq.methods.contract import Method, Results, Settings, Stage
+from dualiq.methods.descent import Learner
 from dualiq.methods.resolving import given_settings, resolve
 from dualiq.networks.shapes import Shapes
+from dualiq.policy.models import Policy
+from dualiq.policy.planner import Planner
+from dualiq.policy.storage import mark
 from dualiq.training.compilation import cache_compilations
 
 if TYPE_CHECKING:
@@ -45,6 +49,7 @@ class Recipe:
     steps: int
     notes: tuple[str, ...] = ()  # what was decided from the data
     given: tuple[str, ...] = ()  # the settings that the user chose, and `steps`
+    start: Policy | None = None  # the one whose weights the actor begins with
     world: "World | None" = None  # where an online method acts
 
     @staticmethod
@@ -87,7 +92,8 @@ class Recipe:
             "steps": self.steps,
             "settings": self.settings.model_dump(mode="json"),
             "data": self.levels.fingerprint
-            | ({"the environment": self.world.mark} if self.world else {}),
+            | ({"the environment": self.world.mark} if self.world else {})
+            | ({"the given policy": mark(self.start)} if self.start else {}),
         }
 
 
@@ -99,7 +105,15 @@ class Member:
     snapshots: int = 0  # policies to keep on the way, evenly spaced, for a learning curve
 
     def initial_state(self, stage: int, earlier: Results) -> Any:
-        return self.recipe.stages()[stage].init(np.random.default_rng([self.seed, stage]), earlier)
+        state = self.recipe.stages()[stage].init(np.random.default_rng([self.seed, stage]), earlier)
+        if (
+            (start := self.recipe.start)
+            and isinstance(state, Learner)
+            and "actor" in state.networks
+        ):
+            assert isinstance(start.controller, Planner)
+            state.networks["actor"] = state.networks["actor"].holding(start.controller.networks[0])
+        return state
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Writing what a member has learned."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +23,8 @@ from dualiq.training.member import Member
 
 
 def write_snapshot(member: Member, results: Results, step: int) -> None:
-    if policy := member.recipe.method.policy:
-        _write_policy(member, policy(results), Path("snapshots", f"{step}.safetensors"))
+    if member.recipe.method.policy:
+        _write_policy(member, results, Path("snapshots", f"{step}.safetensors"))
 
 
 def write_finished(member: Member, results: Results, seconds: float) -> None:
@@ -35,7 +35,7 @@ def write_finished(member: Member, results: Results, seconds: float) -> None:
             member.folder / model_file(kind),
         )
     if method.policy:
-        _write_policy(member, method.policy(results), Path(POLICY_FILE))
+        _write_policy(member, results, Path(POLICY_FILE))
     # Last, because its presence says that everything else is there.
     write_json(member.folder / STATUS_FILE, {"state": "finished", "seconds": round(seconds, 2)})
 
@@ -53,15 +53,20 @@ def saved(network: MLP) -> Network:
     return jax.tree.map(np.asarray, network).network
 
 
-def _write_policy(member: Member, chain: Sequence[MLP], name: Path) -> None:
+def _write_policy(member: Member, results: Results, name: Path) -> None:
     levels = member.recipe.levels
-    policy = as_model(Policy, levels, _controller(member, chain), levels.familiarity)
+    policy = as_model(Policy, levels, _controller(member, results), levels.familiarity)
     save_model(policy, member.folder / name)
 
 
-def _controller(member: Member, chain: Sequence[MLP]) -> Controller:
-    recipe, networks, last = member.recipe, list(map(saved, chain)), chain[-1]
-    if recipe.method.controller:
-        return recipe.method.controller(recipe.settings, networks)
-    head = last.head if isinstance(last, Actor) else plain_head(recipe.shapes.discrete)
-    return Planner(networks, head, recipe.shapes.timing, recipe.levels.coding, member.seed)
+def _controller(member: Member, results: Results) -> Controller:
+    recipe, method = member.recipe, member.recipe.method
+    assert method.policy is not None
+    networks = list(map(saved, chain := method.policy(results)))
+    if method.controller:
+        return method.controller(recipe.settings, networks)
+    head = chain[-1].head if isinstance(chain[-1], Actor) else plain_head(recipe.shapes.discrete)
+    planner = Planner(networks, head, recipe.shapes.timing, recipe.levels.coding, member.seed)
+    if critic := method.critic(recipe.settings, results):
+        return replace(planner, critic=saved(critic[0]), candidates=critic[1])
+    return planner

@@ -29,6 +29,8 @@ def draw_rows(table: Table, bounds: Bounds, pool: Any, draw: Draw, key: PRNGKeyA
     }
     edges = bounds[np.array(cuts[draw.source]), None]
     start, stop = edges[:-1], edges[1:]
+    if draw.levels:
+        start, stop = start[np.array(draw.levels)], stop[np.array(draw.levels)]
     if draw.recent:
         start = jnp.maximum(start, stop - draw.recent)
     rows = jax.random.randint(key, (len(start), max(1, draw.size // len(start))), start, stop)
@@ -83,6 +85,7 @@ def gather(
         times=rows - first_rows,
         returns_to_go=table.returns_to_go[rows],
         episode_returns=table.returns_to_go[first_rows],
+        ends=rows == table.episode_ends[rows],
         extras={name: values[rows] for name, values in table.extras.items()},
         **more,
     )
@@ -113,6 +116,7 @@ def _decision(
         terminals=terminals,
         has_backup=terminals | (next_rows != last),
         inside=wanted <= ends,
+        ends=last == ends[:, 0],
     )
 
 

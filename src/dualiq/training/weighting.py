@@ -28,7 +28,7 @@ def weighted_pools(population: Population, stage: int, earlier: Results) -> Any:
 
     It follows from the earlier stages' results alone.
     """
-    by_level = population.members[0].recipe.stages()[stage].draw.source == "weighted-equal"
+    draw = population.members[0].recipe.stages()[stage].draw
     program, traits = population.program(stage, BLOCK_ROWS), population.traits
     bounds = population.unstack(traits.bounds)
     blocks = [
@@ -37,10 +37,11 @@ def weighted_pools(population: Population, stage: int, earlier: Results) -> Any:
     ]
     pools = []
     for own, parts in zip(bounds, zip(*blocks, strict=True), strict=True):
-        edges = own if by_level else own[[0, -1]]
+        edges = own if draw.source == "weighted-equal" else own[[0, -1]]
         groups = np.split(np.concatenate(parts), edges[1:] - own[0])[:-1]
-        rows = [_resample(group, POOL_ROWS // len(groups)) for group in groups]
-        pools.append(edges[:-1, None] + np.stack(rows))
+        drawn = draw.levels or range(len(groups))
+        rows = [edges[n] + _resample(groups[n], POOL_ROWS // len(drawn)) for n in drawn]
+        pools.append(np.stack(rows))
     return population.stack(pools)
 
 

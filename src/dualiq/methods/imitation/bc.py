@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any, ClassVar, Literal, Self
 
+from dualiq.data.dataset import Dataset
 from dualiq.data.levels import Levels
 from dualiq.errors import DualiqError
 from dualiq.methods.cloning import (
@@ -31,6 +32,10 @@ class BCSettings(ActorSettings):
             raise DualiqError("source=rest needs at least 2 levels of data.")
         require_one_per_level(self.level_weights, levels)
         return self, []
+
+    def learned(self, levels: Levels) -> list[Dataset]:
+        best, *rest = levels
+        return {"best": [best], "rest": rest}.get(self.source, levels.datasets)
 
 
 class WeightedBCSettings(BCSettings):

@@ -10,7 +10,7 @@ from dualiq.data.dataset import Dataset
 from dualiq.data.levels import Levels
 from dualiq.data.motion import pairs
 from dualiq.data.spaces import Continuous, Discrete, Mixed
-from dualiq.methods.parts.probes import predictions, spread_rows
+from dualiq.methods.parts.probes import held_out, predictions, spread_rows
 
 FEWEST_ROWS = 200
 EXPLAINED = 0.02  # of the actions' variance: with less left over, nothing is missing
@@ -62,7 +62,7 @@ class Conduct:
 
     @property
     def has_modes(self) -> bool:
-        """Whether, in some column, what the state leaves unexplained falls in two separate heaps."""
+        """Whether what the state leaves unexplained falls in two heaps, in some column."""
         space = self.levels.action_space
         if len(self._rows) < FEWEST_ROWS or not isinstance(space, Continuous):
             return False
@@ -142,7 +142,7 @@ class Conduct:
         return float(np.square(later - now).mean() / (now.var(0).mean() + 1e-12))
 
     def _residuals(self, inputs: np.ndarray) -> np.ndarray:
-        held = np.arange(len(inputs)) * 40 // len(inputs) % 4 == 1
+        held = held_out(len(inputs))
         return self._targets[held] - predictions(inputs[~held], self._targets[~held], inputs[held])
 
     def _error(self, inputs: np.ndarray) -> float:

@@ -102,7 +102,7 @@ class InSampleValues:
 
 
 def in_sample_stage(values: InSampleValues, source: Literal["equal", "pooled"]) -> Stage:
-    """The values, and beside them an actor that clones with weights exp(β(Q − V))."""
+    """The values, and an actor that clones with weights exp(β(Q − V)), for Q − V per step."""
     settings, shapes = values.settings, values.shapes
 
     def networks(rng: np.random.Generator, _: Results) -> Networks:
@@ -110,7 +110,9 @@ def in_sample_stage(values: InSampleValues, source: Literal["equal", "pooled"]) 
 
     def loss(nets: Networks, targets: Networks, batch: Batch, step: Step) -> tuple[Array, Metrics]:
         critic_loss, metrics, advantage = values.loss(nets, targets, batch, step)
-        weights = advantage_weights(advantage, settings.sharpness, settings.max_weight)
+        weights = advantage_weights(
+            advantage / settings.play, settings.sharpness, settings.max_weight
+        )
         actor_loss = cloned(nets["actor"], weights, batch, step, settings)
         return critic_loss + actor_loss, metrics | {"actor_loss": actor_loss}
 

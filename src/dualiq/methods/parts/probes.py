@@ -28,6 +28,11 @@ def spread_rows(rows: np.ndarray) -> np.ndarray:
     return np.sort(np.random.default_rng(0).permutation(rows)[:MAX_ROWS])
 
 
+def held_out(count: int) -> np.ndarray:
+    """A quarter of so many rows, in ten blocks: a row's neighbours in time would give it away."""
+    return np.arange(count) * 40 // count % 4 == 1
+
+
 def _padded(array: np.ndarray, width: int) -> np.ndarray:
     padding = [(0, MAX_ROWS - len(array)), (0, width - array.shape[1])]
     return np.pad(array.astype(np.float32), padding)

@@ -1,7 +1,9 @@
 """Whether ending an episode is to be sought or avoided."""
 
+from collections.abc import Sequence
 from typing import Literal, Self
 
+from dualiq.data.dataset import Dataset
 from dualiq.data.levels import Levels
 from dualiq.methods.contract import Settings
 
@@ -20,6 +22,12 @@ class TerminationSettings(Settings):
         best, *rest = levels
         ours, theirs = best.terminals.sum(), sum(level.terminals.sum() for level in rest)
         sooner = ours / len(best) > theirs / sum(map(len, rest))
+        if not ours and _only_the_better_terminate(rest):
+            note = (
+                "Termination is read as success: it ends most episodes of a middle level, and few "
+                "of the worst. The setting termination overrides this."
+            )
+            return self.model_copy(update={"termination": "success"}), [note]
         meaning = "success" if ours > best.episodes / 2 and sooner else "failure"
         note = (
             f"Termination is read as {meaning}: it ends {ours:,} of the best level's "
@@ -27,3 +35,9 @@ class TerminationSettings(Settings):
             "the other levels. The setting termination overrides this."
         )
         return self.model_copy(update={"termination": meaning}), [note] if ours + theirs else []
+
+
+def _only_the_better_terminate(levels: Sequence[Dataset]) -> bool:
+    """As where unflagged demonstrations are followed by a policy's successes and its failures."""
+    *better, worst = (level.terminals.sum() / level.episodes for level in levels)
+    return max(better, default=0) > 0.9 and worst < 0.1
