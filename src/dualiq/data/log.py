@@ -33,6 +33,9 @@ class Log:
     labels: dict[str, Any] = field(default_factory=dict)  # one value per episode id
     extras: dict[str, Any] = field(default_factory=dict)  # columns that are not trained on
     notes: list[str] = field(default_factory=list)
+    column_names: dict[str, tuple[str, ...]] = field(default_factory=dict)  # see `Layout.names`
+    readings: Any = None  # see `Layout.readings`
+    rate: float | None = None  # steps a second, where the source says
     options_used: tuple[str, ...] = ()  # those that name parts of the source, and were followed
 
 
@@ -57,6 +60,8 @@ class ReadOptions(BaseModel):
     next_observations: Names | None = None
     actions: Names | None = None
     reward: Names | None = None
+    cost: Names | None = None
+    time: Names | None = None
     episode: Names | None = None
     step: Names | None = None
     terminal: Names | None = None
