@@ -46,7 +46,7 @@ def choose_keys(
 
 def assemble(kind: type[Kind], log: Log, options: ReadOptions, name: str) -> Kind:
     notes = list(log.notes)
-    layout = _layout(log.observations, options, notes)
+    layout = _layout(log, options, notes)
     observations = _flatten(log.observations, layout, "observations", None)
     rows = len(observations)
     if not 0 < rows <= MAX_ROWS:
@@ -89,6 +89,7 @@ def assemble(kind: type[Kind], log: Log, options: ReadOptions, name: str) -> Kin
         actions=actions,
         action_space=action_space,
         action_names=log.action_names,
+        rate=log.rate,
         rewards=None if rewards is None else rewards.astype(np.float32, copy=False),
         terminals=terminals,
         timeouts=timeouts,
@@ -101,13 +102,14 @@ def assemble(kind: type[Kind], log: Log, options: ReadOptions, name: str) -> Kin
     )
 
 
-def _layout(observations: Any, options: ReadOptions, notes: list[str]) -> Layout:
+def _layout(log: Log, options: ReadOptions, notes: list[str]) -> Layout:
     try:
-        shapes = {key: np.shape(part)[1:] for key, part in by_key(observations).items()}
+        shapes = {key: np.shape(part)[1:] for key, part in by_key(log.observations).items()}
     except ValueError as error:
         raise DualiqError(f"observations are not arrays of one shape: {error}") from error
     images = {key: "an image" for key, shape in shapes.items() if is_image(shape)}
-    return Layout({key: shapes[key] for key in choose_keys(shapes, images, options, notes)})
+    whole = Layout(shapes, log.column_names, log.readings)
+    return whole.with_keys(choose_keys(shapes, images, options, notes))
 
 
 def _flatten(observations: Any, layout: Layout, name: str, rows: int | None) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, field
 from functools import cached_property
 from itertools import groupby
 from typing import Any
@@ -36,6 +36,9 @@ class Layout:
     """How an observation's keys are laid side by side in one flat row."""
 
     shapes: dict[str, tuple[int, ...]]
+    # For a key whose values the source names one by one, those names.
+    names: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    readings: Any = None  # how a raw row becomes these keys, where it holds text, times or gaps
 
     @cached_property
     def columns(self) -> dict[str, slice]:
@@ -59,8 +62,14 @@ class Layout:
         achieved, desired = (range(self.width)[self.columns[key]] for key in keys)
         return achieved, desired
 
+    def with_keys(self, keys: Sequence[str]) -> "Layout":
+        names = {key: self.names[key] for key in keys if key in self.names}
+        return Layout({key: self.shapes[key] for key in keys}, names, self.readings)
+
     def column_name(self, column: int) -> str:
         key, place = next((key, at) for key, at in self.columns.items() if column < at.stop)
+        if key in self.names:
+            return self.names[key][column - place.start]
         if place.stop - place.start == 1 and key:
             return key
         return f"{key or 'observation'}[{column - place.start}]"

@@ -34,6 +34,7 @@ class Transitions:
     labels: dict[str, np.ndarray] = field(default_factory=dict)  # one value per episode
     notes: tuple[str, ...] = ()  # how the source was read
     origins: np.ndarray | None = None  # each episode's id in the source, if not its place
+    rate: float | None = None  # steps a second, where the source says
     ranked_by: str = ""  # the rule that made it a level, if one rule did
     extras: dict[str, np.ndarray] = field(default_factory=dict)  # one value per row
 
@@ -133,7 +134,7 @@ class Transitions:
         columns = np.r_[tuple(self.layout.columns[key] for key in keys)]
         return replace(
             self,
-            layout=Layout({key: self.layout.shapes[key] for key in keys}),
+            layout=self.layout.with_keys(keys),
             observations=self.observations[:, columns],
             extra_observations=self.extra_observations[:, columns],
         )
