@@ -8,6 +8,7 @@ import numpy as np
 from dualiq.data.actions import resolve_actions
 from dualiq.data.arrays import as_rows, numeric, one_per_row
 from dualiq.data.ends import id_ends, resolve_ends
+from dualiq.data.final_rewards import counted
 from dualiq.data.labelling import per_row
 from dualiq.data.limits import MAX_ROWS, blocks
 from dualiq.data.log import Log, ReadOptions
@@ -58,8 +59,12 @@ def assemble(kind: type[Kind], log: Log, options: ReadOptions, name: str) -> Kin
         jumps = _jumps(observations, following)
     # In rows that mostly chain, a break in the chain is a reset that nothing flagged.
     chained = log.timeouts is None and jumps.mean() < 0.5
-    terminals, timeouts, end_notes = resolve_ends(log, jumps & chained, options)
-    last = terminals | timeouts
+    resets = jumps & chained
+    if log.episode_ids is None:
+        resets[np.cumsum(list(log.files.values()), dtype=int) - 1] = True
+    rewards = None if log.rewards is None else one_per_row(log.rewards, "rewards", rows)
+    ends = resolve_ends(log, resets, rewards, options)
+    last = ends.terminals | ends.timeouts
     source_ends = last if log.episode_ids is None else id_ends(log.episode_ids, rows)
 
     if following is not None:
@@ -77,12 +82,13 @@ def assemble(kind: type[Kind], log: Log, options: ReadOptions, name: str) -> Kin
         if log.actions is None
         else resolve_actions(log, rows, options)
     )
-    rewards = None if log.rewards is None else one_per_row(log.rewards, "rewards", rows)
     source_episode = np.searchsorted(np.flatnonzero(source_ends), np.flatnonzero(last))
     names = log.episode_names
     if names is None and log.episode_ids is not None:
         names = np.ravel(log.episode_ids)[source_ends]
-    return kind(
+    elif names is None and len(log.files) == last.sum():
+        names = list(log.files)
+    data = kind(
         name=name,
         layout=layout,
         observations=observations,
@@ -91,15 +97,17 @@ def assemble(kind: type[Kind], log: Log, options: ReadOptions, name: str) -> Kin
         action_names=log.action_names,
         rate=log.rate,
         rewards=None if rewards is None else rewards.astype(np.float32, copy=False),
-        terminals=terminals,
-        timeouts=timeouts,
+        terminals=ends.terminals,
+        timeouts=ends.timeouts,
+        guesses=ends.guesses,
         extra_rows=extra_rows,
         extra_observations=extra,
         labels={key: np.asarray(values)[source_episode] for key, values in log.labels.items()},
         extras={key: per_row(values, key, rows) for key, values in log.extras.items()},
-        notes=(*notes, *end_notes, *action_notes),
+        notes=(*notes, *ends.notes, *action_notes),
         origins=None if names is None else np.ravel(names)[source_episode],
     )
+    return counted(data, may_terminate=options.ends != "timeout")
 
 
 def _layout(log: Log, options: ReadOptions, notes: list[str]) -> Layout:

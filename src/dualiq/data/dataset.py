@@ -1,16 +1,13 @@
 """`Dataset`: transitions, with the ways to make and to save them."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from os import PathLike
 from typing import Any
 
-import numpy as np
-
 from dualiq.data.intake import take_in
+from dualiq.data.joining import join_datasets, stacked
 from dualiq.data.log import Log
 from dualiq.data.readers.episodes import read_episodes
-from dualiq.data.spaces import joint_space
 from dualiq.data.transitions import Transitions
 
 
@@ -58,6 +55,11 @@ class Dataset(Transitions):
         listed = list(episodes)
         return take_in(Dataset, lambda _: read_episodes(listed), name or "data", options)
 
+    @staticmethod
+    def concatenate(datasets: Iterable["Dataset"], *, name: str | None = None) -> "Dataset":
+        """One data set of several, with their labels, extras and episode names."""
+        return join_datasets(list(datasets), name)
+
     def save(self, folder: str | PathLike[str]) -> None:
         """Write a Minari data set into a new folder."""
         from dualiq.data.minari_writer import write_minari  # it imports HDF5
@@ -67,21 +69,4 @@ class Dataset(Transitions):
 
 def concatenate(datasets: Sequence[Dataset], name: str) -> Dataset:
     """Data sets of one shape, one after another. Labels are dropped."""
-
-    def joined(field: str) -> Any:
-        parts = [getattr(dataset, field) for dataset in datasets]
-        return None if any(part is None for part in parts) else np.concatenate(parts)
-
-    fields = ("observations", "actions", "rewards", "terminals", "timeouts", "extra_observations")
-    starts = np.cumsum([0, *map(len, datasets)])
-    return replace(
-        datasets[0],
-        name=name,
-        action_space=joint_space([dataset.action_space for dataset in datasets]),
-        extra_rows=np.concatenate([d.extra_rows + starts[n] for n, d in enumerate(datasets)]),
-        labels={},
-        extras={},
-        notes=(),
-        origins=None,
-        **{field: joined(field) for field in fields},
-    )
+    return stacked(datasets, name)

@@ -70,6 +70,22 @@ class Hdf5:
             for path, leaf in group.leaves(key).items()
         }
 
+    def arrays(self) -> dict[str, h5py.h5d.DatasetID]:
+        """Every array in this group and below it, by path, to choose from. Links are left out."""
+        if self._path.count("/") > MAX_NESTING:
+            raise DualiqError(f"{self._path} is nested more than {MAX_NESTING} deep.")
+        found = {}
+        for name in sorted(self.names()):
+            if self.id.links.get_info(name.encode()).type != h5py.h5l.TYPE_HARD:
+                continue
+            if isinstance(child := self._open(name), h5py.h5g.GroupID):
+                found |= {
+                    f"{name}/{path}": leaf for path, leaf in self.group(name).arrays().items()
+                }
+            elif isinstance(child, h5py.h5d.DatasetID):
+                found[name] = child
+        return found
+
     def texts(self, name: str) -> list[str]:
         dataset = h5py.Dataset(self.dataset(name))
         require_memory(dataset.nbytes, f"{self._path}{name}")

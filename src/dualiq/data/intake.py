@@ -10,6 +10,7 @@ from typing import Any
 from zipfile import BadZipFile
 
 from dualiq.data.assemble import Kind, assemble
+from dualiq.data.axes import unfolded
 from dualiq.data.log import Log, ReadOptions
 from dualiq.data.names import plain
 from dualiq.data.readers.roles import TABLE_OPTIONS
@@ -29,10 +30,13 @@ def take_in(
 ) -> Kind:
     chosen = validate(ReadOptions, options, "option")
     with about(name):
-        with _reading():
-            log = read(chosen)
+        with reading():
+            log = unfolded(read(chosen))
         if named := sorted(chosen.model_fields_set & {*TABLE_OPTIONS} - {*log.options_used}):
-            raise DualiqError(f"the option {named[0]} is for tables; to choose keys, use keys.")
+            raise DualiqError(
+                f"the option {named[0]} is for tables, and this format has no use for it; "
+                "to choose keys, use keys."
+            )
         if "keys" in log.options_used:
             chosen = chosen.model_copy(update={"keys": None})
         data = assemble(kind, log, chosen, name)
@@ -43,7 +47,7 @@ def _labelled(data: Kind, options: ReadOptions) -> Kind:
     from dualiq.data.readers.label_file import read_labels  # it imports PyArrow
 
     source = options.labels if isinstance(options.labels, str | PathLike) else "a table"
-    with about(f"the labels in {source}"), _reading():
+    with about(f"the labels in {source}"), reading():
         labels = read_labels(options, data.episode_names)
     given = set(map(plain, labels))
     replaced = [name for name in data.labels if plain(name) in given]
@@ -55,7 +59,8 @@ def _labelled(data: Kind, options: ReadOptions) -> Kind:
 
 
 @contextmanager
-def _reading() -> Iterator[None]:
+def reading() -> Iterator[None]:
+    """Turn what a damaged file causes into a message."""
     try:
         yield
     except DualiqError:

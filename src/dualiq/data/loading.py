@@ -1,5 +1,6 @@
 """`load`: choosing a reader from the content."""
 
+import glob
 from collections.abc import Mapping, Sequence
 from functools import partial
 from os import PathLike
@@ -10,20 +11,22 @@ import h5py
 
 from dualiq.data.dataset import Dataset
 from dualiq.data.hdf5 import open_hdf5
-from dualiq.data.intake import take_in
+from dualiq.data.intake import DAMAGE, reading, take_in
 from dualiq.data.log import Log, ReadOptions
-from dualiq.data.readers import d3rlpy, d4rl, minari
+from dualiq.data.many_files import data_files, in_natural_order, join_logs, short_names
+from dualiq.data.readers import d3rlpy, d4rl, minari, trajectories
+from dualiq.data.readers.diagnosis import name_damaged_file, refuse_known_kinds
 from dualiq.data.readers.episodes import read_episodes
 from dualiq.data.readers.imitation import read_imitation_folder
 from dualiq.data.readers.npz import read_npz
 from dualiq.data.readers.robomimic import read_robomimic
 from dualiq.data.readers.zarr import read_zarr
 from dualiq.data.zarr_store import is_zarr_folder, is_zarr_zip
-from dualiq.errors import DualiqError
+from dualiq.errors import DualiqError, about
 
 
 def load(source: Any, /, *, name: str | None = None, **options: Any) -> Dataset:
-    """Read a file, a folder, a Minari id, a data frame, a dict of arrays or a list of episodes.
+    """Read a file, folder, glob or Minari id, a data frame, a dict of arrays or a list of episodes.
 
     `options` are the fields of `ReadOptions`, which the page on data describes.
     """
@@ -68,7 +71,7 @@ def _read_object(source: Any, options: ReadOptions) -> Log:
     if isinstance(source, list | tuple):
         return read_episodes(source)
     if isinstance(source, Mapping) and {"observations", "obs"} & source.keys():
-        return d4rl.from_mapping(source)
+        return d4rl.from_mapping(source, options)
     if not (isinstance(source, Mapping) or hasattr(source, "__arrow_c_stream__")):
         raise DualiqError(f"cannot read data from a {type(source).__name__}.")
     from dualiq.data.readers.frames import read_frame
@@ -81,24 +84,36 @@ def _read_path(path: Path, options: ReadOptions) -> Log:
     if not path.exists() and (minari.minari_root() / path).exists():
         path = minari.minari_root() / path
     if path.is_dir():
-        return _read_folder(path, options)
+        try:
+            return _read_folder(path, options)
+        except DAMAGE as error:
+            if not isinstance(error, DualiqError):
+                name_damaged_file(path)
+            raise
+    if not path.exists() and glob.escape(str(path)) != str(path):
+        if not (matches := glob.glob(str(path), recursive=True)):  # noqa: PTH207
+            raise DualiqError("no file matches this pattern.")
+        return _read_many(in_natural_order(map(Path, matches)), options)
     if not path.is_file():
         raise DualiqError(f"no such file, folder or Minari data set in {minari.minari_root()}.")
     if path.name == minari.HDF5_FILE and (path.parent / minari.METADATA_FILE).exists():
         return minari.read_minari(path.parent, options)
+    refuse_known_kinds(path)
     with path.open("rb") as file:
         magic = file.read(6)
-    if not magic:
-        raise DualiqError("the file is empty.")
     if h5py.is_hdf5(path):
         return _read_hdf5(path, options)
     if magic.startswith(b"PK\x03\x04"):
-        return read_zarr(path, options) if is_zarr_zip(path) else read_npz(path)
-    if magic.startswith(b"\x80"):
-        raise DualiqError("it is a pickle. Pickles can run code, so they are never read.")
-    if magic.startswith(b"\x1f\x8b"):
-        raise DualiqError("it is compressed with gzip; unpack it first.")
+        return read_zarr(path, options) if is_zarr_zip(path) else read_npz(path, options)
     return _read_table_file(path, magic, options)
+
+
+def _read_many(paths: Sequence[Path], options: ReadOptions) -> Log:
+    logs = {}
+    for name, path in zip(short_names(paths), paths, strict=True):
+        with about(name), reading():
+            logs[name] = _read_path(path, options)
+    return join_logs(logs)
 
 
 def _read_table_file(path: Path, magic: bytes, options: ReadOptions) -> Log:
@@ -116,17 +131,19 @@ def _read_table_file(path: Path, magic: bytes, options: ReadOptions) -> Log:
 
 def _read_hdf5(path: Path, options: ReadOptions) -> Log:
     with open_hdf5(path) as file:
-        if "episode_0" in file:
+        if "episode_0/terminations" in file:
             return minari.read_minari_hdf5(file, options, None)
         if "episode_terminals" in file:
             return d3rlpy.read_d3rlpy_1(file, options)
         if "num_episodes" in file and "columns" in file:
             return d3rlpy.read_d3rlpy_2(file, options)
-        if "observations" in d4rl.present_fields(file):
-            return d4rl.read_d4rl(file, options)
-        if file.is_group("data"):
-            return read_robomimic(file, options)
-        raise DualiqError(f"it has no observations, only: {', '.join(file.names()[:20])}.")
+        if "observations" not in d4rl.present_fields(file):
+            if file.is_group("data") and trajectories.episode_groups(file.group("data"), "demo_"):
+                return read_robomimic(file, options)
+            for parent in (file, file.group("data")) if file.is_group("data") else (file,):
+                if names := trajectories.episode_groups(parent):
+                    return trajectories.read_trajectories(parent, names, options)
+        return d4rl.read_d4rl(file, options)
 
 
 def _read_folder(folder: Path, options: ReadOptions) -> Log:
@@ -145,5 +162,13 @@ def _read_folder(folder: Path, options: ReadOptions) -> Log:
         return minari.read_minari(inside[0] / "data", options)
     if not inside and is_zarr_folder(folder):
         return read_zarr(folder, options)
-    hint = f" It holds {', '.join(map(str, inside[:10]))}; name each, best first." if inside else ""
-    raise DualiqError(f"the folder is not a Minari, LeRobot, zarr or imitation data set.{hint}")
+    if inside:
+        listing = ", ".join(map(str, inside[:10]))
+        raise DualiqError(
+            f"the folder holds several Minari data sets: {listing}. Name each, best first, "
+            "or join them with a quoted glob."
+        )
+    files, passed_over = data_files(folder)
+    log = _read_many(files, options)
+    log.notes += [f"Files not read: {', '.join(passed_over[:10])}."] if passed_over else []
+    return log

@@ -27,6 +27,8 @@ class Log:
     episode_names: Any = None  # one per episode id, if the source calls them otherwise
     final_observations: Any = None  # one per episode id, or one per true in `has_final`
     has_final: Any = None  # one per episode id
+    lengths: Any = None  # each episode's true length, where an axis of episodes pads them out
+    files: dict[str, int] = field(default_factory=dict)  # the rows of each, if several were joined
     action_space: ActionSpace | None = None
     action_names: tuple[str, ...] = ()
     action_columns: tuple[str, ...] = ()  # the source's name for each, which several may share
@@ -55,7 +57,7 @@ class ReadOptions(BaseModel):
     time_limit: PositiveInt | None = None
     labels: Any = None  # a file or a data frame, with a row per episode
 
-    # A table's columns or a zarr store's arrays, by name or by a pattern such as `joint_*`.
+    # A table's columns or a file's arrays, by name or by a pattern such as `joint_*`.
     observations: Names | None = None
     next_observations: Names | None = None
     actions: Names | None = None

@@ -1,7 +1,10 @@
 """Writing a data set in Minari's HDF5 layout."""
 
+import io
 import json
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,10 +13,11 @@ import h5py
 import numpy as np
 
 from dualiq.data.labelling import runs
+from dualiq.data.readers.minari import minari_root
 from dualiq.data.spaces import PLAIN, ActionSpace, Continuous, Layout, Mixed
 from dualiq.data.transitions import Transitions
 from dualiq.errors import DualiqError
-from dualiq.files import new_folder, write_json
+from dualiq.files import new_folder, write_atomically, write_json
 
 MINARI_VERSION = "0.5.3"
 
@@ -30,12 +34,18 @@ def write_minari(dataset: Transitions, folder: str | PathLike[str], **metadata: 
             raise DualiqError(
                 f"Minari cannot hold the key {key!r}, where / means nesting; rename it."
             )
-    name = re.sub(r"[^\w-]|-v\d+$", "", Path(folder).name) or "data"
-    with new_folder(Path(folder)) as scratch:
+    with _writing(folder), new_folder(Path(folder)) as scratch:
+        # Built in memory, because HDF5 crashes the process when a write fails.
+        image = io.BytesIO()
+        with h5py.File(image, "w", track_order=True) as file:
+            _write_episodes(dataset, dataset.actions, file)
+        content = image.getvalue()
+        write_atomically(scratch / "data/main_data.hdf5", content)
         write_json(
             scratch / "data/metadata.json",
             {
-                "dataset_id": f"{name}-v0",
+                "dataset_id": _dataset_id(Path(folder)),
+                "dataset_size": round(len(content) / 1e6, 1),
                 "minari_version": MINARI_VERSION,
                 "data_format": "hdf5",
                 "total_episodes": dataset.episodes,
@@ -44,11 +54,14 @@ def write_minari(dataset: Transitions, folder: str | PathLike[str], **metadata: 
                 "action_space": json.dumps(_action_space(dataset.action_space)),
                 "dualiq": {
                     "format": 1,
+                    "episodes": dataset.episodes,
                     "has_rewards": dataset.rewards is not None,
                     "without_last_observation": np.flatnonzero(
                         ~dataset.has_next[dataset.last_rows]
                     ).tolist(),
                     "keys": list(dataset.layout.shapes),
+                    "names": dataset.layout.names,
+                    "rate": dataset.rate,
                     "action_names": dataset.action_names,
                     "labels": {key: values.tolist() for key, values in dataset.labels.items()},
                     "extras": {key: _as_runs(values) for key, values in dataset.extras.items()},
@@ -56,8 +69,23 @@ def write_minari(dataset: Transitions, folder: str | PathLike[str], **metadata: 
             }
             | metadata,
         )
-        with h5py.File(scratch / "data/main_data.hdf5", "w", track_order=True) as file:
-            _write_episodes(dataset, dataset.actions, file)
+
+
+@contextmanager
+def _writing(folder: str | PathLike[str]) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DualiqError(f"cannot write {folder}: {error.strerror or error}.") from error
+
+
+def _dataset_id(folder: Path) -> str:
+    """Minari lists a data set only if its id is its path under Minari's root."""
+    path, root = folder.resolve(), minari_root().resolve()
+    if path.is_relative_to(root) and re.fullmatch(r"[\w-]+-v\d+", path.name):
+        return path.relative_to(root).as_posix()
+    name = re.sub(r"[^\w-]", "", path.name) or "data"
+    return name if re.fullmatch(r".+-v\d+", name) else f"{name}-v0"
 
 
 def _as_runs(column: np.ndarray) -> dict[str, list[Any]]:

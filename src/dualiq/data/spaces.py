@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from dualiq.data.limits import MAX_CHOICES
+from dualiq.data.tuples import with_tuples_opened
 from dualiq.errors import DualiqError
 
 PLAIN = ""  # the key of an observation that is one array, not a dict
@@ -83,7 +84,7 @@ class Layout:
             return self._flat(array, self.shapes.get(PLAIN, (self.width,)), "the observation")
         if not self.has_keys:
             raise DualiqError(f"expected an array of {self.width} values, not a dict.")
-        parts = by_key(observation)
+        parts = by_key(with_tuples_opened(observation, self.shapes))
         if missing := [key for key in self.shapes if key not in parts]:
             raise DualiqError(f"the observation lacks {', '.join(map(repr, missing))}.")
         flat = [

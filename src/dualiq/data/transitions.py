@@ -10,6 +10,10 @@ import numpy as np
 from dualiq.data.spaces import ActionSpace, Layout
 from dualiq.errors import DualiqError, unknown
 
+# What is known of an end that was guessed: its episode's length, the time limit that its own
+# source showed, and whether anything marks it as more than the end of a recording. 0 is none.
+GUESS = np.dtype([("length", np.int32), ("limit", np.int32), ("marked", bool)])
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Transitions:
@@ -37,6 +41,7 @@ class Transitions:
     rate: float | None = None  # steps a second, where the source says
     ranked_by: str = ""  # the rule that made it a level, if one rule did
     extras: dict[str, np.ndarray] = field(default_factory=dict)  # one value per row
+    guesses: np.ndarray | None = None  # a `GUESS` per row, if any end's kind was guessed
 
     def __len__(self) -> int:
         return len(self.observations)
@@ -71,6 +76,13 @@ class Transitions:
         if self.rewards is None:
             return None
         return np.add.reduceat(self.rewards, self.first_rows, dtype=np.float64)
+
+    @property
+    def row_guesses(self) -> np.ndarray:
+        """`guesses`, or blanks where there are none for these rows."""
+        if self.guesses is None or len(self.guesses) != len(self):
+            return np.zeros(len(self), GUESS)
+        return self.guesses
 
     @cached_property
     def episode_ids(self) -> np.ndarray:
@@ -122,6 +134,7 @@ class Transitions:
             ],
             extras={name: values[rows] for name, values in self.extras.items()},
             labels={},
+            guesses=None if self.guesses is None else self.row_guesses[rows],
         )
 
     def with_keys(self, keys: Sequence[str]) -> Self:

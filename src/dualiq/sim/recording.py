@@ -1,6 +1,6 @@
 """Recording a driver's episodes as a data set."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from dualiq.data.dataset import Dataset
 from dualiq.data.spaces import ActionSpace, Discrete, Mixed, by_key
+from dualiq.data.tuples import with_tuples_opened
 from dualiq.sim.environments import action_space_of, for_environment
 from dualiq.sim.evaluation import FIRST_SEED, succeeded
 
@@ -68,10 +69,12 @@ def record_episode(
 
     A reward of `success_at` is a success and a termination. Without it, the environment says.
     """
+    declared = _declared_keys(env.observation_space)
 
     def copied(observation: Any) -> dict[str, np.ndarray]:
         """An environment may write each observation into the same array."""
-        return {key: np.array(part, np.float32) for key, part in by_key(observation).items()}
+        parts = by_key(with_tuples_opened(observation, declared))
+        return {key: np.array(part, np.float32) for key, part in parts.items()}
 
     observation, _ = env.reset(seed=seed, options=dict(options or {}) or None)
     player.reset()
@@ -91,10 +94,20 @@ def record_episode(
         else:
             success = bool(reward >= success_at)
             terminated = terminated or success
+    keys = [key for key in dict.fromkeys([*declared, *steps[0]]) if key in steps[0]]
     episode = {
-        "observations": {key: np.array([step[key] for step in steps]) for key in sorted(steps[0])},
+        "observations": {key: np.array([step[key] for step in steps]) for key in keys},
         "actions": np.array(actions),
         "rewards": np.array(rewards),
         "terminated": bool(terminated),
     }
     return episode, success
+
+
+def _declared_keys(space: Any, path: str = "") -> list[str]:
+    """A Dict's keys in its own order, which is that of a flattened observation."""
+    if path and isinstance(space, Sequence):
+        space = dict(enumerate(space))
+    if not isinstance(space, Mapping):
+        return [path.rstrip("/")]
+    return [key for name, part in space.items() for key in _declared_keys(part, f"{path}{name}/")]

@@ -4,13 +4,11 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
-from dualiq.data.assemble import choose_keys, is_image
+from dualiq.data.assemble import choose_keys
 from dualiq.data.hdf5 import Hdf5, read_groups
 from dualiq.data.log import ReadOptions
+from dualiq.data.readers.naming import Header, Paths, why_unusable
 from dualiq.errors import DualiqError
-
-# For each field, the path of its array in a group, or such paths by observation key.
-Paths = Mapping[str, str | Mapping[str, str]]
 
 
 def numbered(names: Iterable[str], prefix: str) -> list[str]:
@@ -22,20 +20,34 @@ def numbered(names: Iterable[str], prefix: str) -> list[str]:
 
 
 def observation_paths(
-    group: Hdf5, name: str, options: ReadOptions, notes: list[str], images: Collection[str] = ()
+    group: Hdf5,
+    name: str,
+    options: ReadOptions,
+    notes: list[str],
+    images: Collection[str] = (),
+    leading: int = 1,
 ) -> dict[str, str]:
-    """The paths of the usable observations under `name`, by key. Images are never read."""
+    """The paths of the usable observations under `name`, by key. Images are never read.
+
+    `leading` is the number of axes that count steps.
+    """
     paths, unusable = {}, {}
     for path, leaf in group.leaves(name).items():
         key = re.sub(
             r"(?<![^/])_index_(\d+)(?![^/])", r"\1", path
         )  # Minari's names for a tuple's parts
         paths[key] = f"{name}/{path}".rstrip("/")
-        if key in images or is_image(leaf.shape[1:]):
-            unusable[key] = "an image"
-        elif leaf.dtype.kind not in "biuf":
-            unusable[key] = "not numeric"
+        if reason := "an image" if key in images else why_unusable(key, header(leaf), leading):
+            unusable[key] = reason
     return {key: paths[key] for key in choose_keys(paths, unusable, options, notes)}
+
+
+def header(array: Any) -> Header:
+    return Header(array.shape or (), array.dtype)
+
+
+def headers(group: Hdf5) -> dict[str, Header]:
+    return {path: header(array) for path, array in group.arrays().items()}
 
 
 def renamed(paths: Mapping[str, str], old: str, new: str) -> dict[str, str]:

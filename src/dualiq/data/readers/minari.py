@@ -11,6 +11,7 @@ import numpy as np
 
 from dualiq.data.assemble import choose_keys, is_image
 from dualiq.data.hdf5 import Hdf5, open_hdf5
+from dualiq.data.joining import filled
 from dualiq.data.limits import MAX_CHOICES, MAX_WIDTH
 from dualiq.data.log import Log, ReadOptions
 from dualiq.data.readers.episodes import read_episodes
@@ -61,9 +62,17 @@ def read_minari_hdf5(file: Hdf5, options: ReadOptions, metadata: dict[str, Any] 
     paths["observations"] = observation_paths(
         first, "observations", options, notes, _images(metadata)
     )
+    if options.keys is None:
+        paths["observations"] = _as_declared(paths["observations"], metadata)
     paths["labels"] = {path: path for path in SUCCESS if path in first}
     episodes = read_fields(file, [(name, paths) for name in names])
     return _finish(episodes, names, metadata, options, notes)
+
+
+def _as_declared(paths: dict[str, str], metadata: dict[str, Any]) -> dict[str, str]:
+    """In the order of the observation space, which is that of a flattened observation."""
+    declared = [key for key, _ in _observation_spaces(metadata) if key in paths]
+    return {key: paths[key] for key in (*declared, *paths)}
 
 
 def _read_arrow(folder: Path, options: ReadOptions, metadata: dict[str, Any]) -> Log:
@@ -74,7 +83,7 @@ def _read_arrow(folder: Path, options: ReadOptions, metadata: dict[str, Any]) ->
     unusable = {key: "not numeric" for key, kind in kinds.items() if kind == "Text"}
     notes: list[str] = []
     unusable |= dict.fromkeys(sorted(_images(metadata)), "an image")
-    keys = choose_keys(sorted(shapes), unusable, options, notes)
+    keys = choose_keys(shapes, unusable, options, notes)
     episodes, names = [], numbered((child.name for child in folder.iterdir()), "")
     for name in names:
         columns = struct_leaves(read_table(sorted((folder / name).glob("part-*"))))
@@ -111,13 +120,28 @@ def _finish(
         keys = options.keys or ours["keys"]
         log.observations = {key: log.observations[key] for key in keys}
         log.final_observations = {key: log.final_observations[key][log.has_final] for key in keys}
-        log.rewards = log.rewards if ours["has_rewards"] else None
-        log.labels, log.action_names = ours["labels"], tuple(ours["action_names"])
-        log.extras = {
-            name: _expanded(**each, rows=len(log.actions))
-            for name, each in ours.get("extras", {}).items()
-        }
+        log.rewards = log.rewards if ours["has_rewards"] or log.rewards.any() else None
+        log.action_names, log.rate = tuple(ours["action_names"]), ours.get("rate")
+        log.column_names = {key: tuple(each) for key, each in ours.get("names", {}).items()}
+        _restore_labels(log, ours, ours.get("episodes"))
     return log
+
+
+def _restore_labels(log: Log, ours: dict[str, Any], saved: int | None) -> None:
+    """Minari may have added episodes since, of which our metadata knows nothing."""
+    lengths = np.bincount(log.episode_ids)
+    saved = saved or min(map(len, ours["labels"].values()), default=len(lengths))
+    if (added := len(lengths) - saved) < 0:
+        raise DualiqError(f"it was saved with {saved} episodes and holds {len(lengths)}.")
+    rows = lengths[:saved].sum()
+    labels = {name: np.asarray(values) for name, values in ours["labels"].items()}
+    log.labels = {name: filled([values, added]) for name, values in labels.items()}
+    log.extras = {
+        name: filled([_expanded(**each, rows=rows), int(lengths[saved:].sum())])
+        for name, each in ours.get("extras", {}).items()
+    }
+    if added:
+        log.notes.append(f"{added} episodes were added after saving, and have no labels.")
 
 
 def _expanded(values: list[Any], lengths: list[int], rows: int) -> np.ndarray:

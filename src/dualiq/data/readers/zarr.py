@@ -1,18 +1,19 @@
 """Zarr replay buffers, as Diffusion Policy writes them: `data/*` and `meta/episode_ends`."""
 
 import posixpath
-from collections.abc import Iterable, Mapping
-from fnmatch import fnmatchcase
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
 from dualiq.data.assemble import choose_keys, is_image
 from dualiq.data.log import Log, ReadOptions
+from dualiq.data.readers.boundaries import ids_from_ends
 from dualiq.data.readers.d4rl import SPELLINGS, describe
+from dualiq.data.readers.naming import named, short, undecided
 from dualiq.data.spaces import PLAIN
 from dualiq.data.zarr_store import Stored, list_arrays, read_arrays
-from dualiq.errors import DualiqError, unknown
+from dualiq.errors import DualiqError
 
 ENDS = "meta/episode_ends"
 # The options that name one array, and the field of a `Log` that each fills.
@@ -39,14 +40,14 @@ def read_zarr(source: Path, options: ReadOptions) -> Log:
             f"it has no {ENDS}. Say where episodes end with the option done, episode or time_limit."
         )
     given = options.actions
-    actions = _named(steps, _usual(steps, "actions", "actions") if given is None else given)
+    actions = named(steps, _usual(steps, "actions", "actions") if given is None else given)
     free = {
         name: steps[name] for name in steps if name not in (*single.values(), *actions.values())
     }
     notes: list[str] = []
     observations = _observations(free, options, notes)
     if given is None and not actions and free.keys() - observations.values():
-        raise _undecided("actions", free)
+        raise undecided("actions", free)
 
     used = [*observations.values(), *actions.values(), *single.values()]
     dense = [arrays[name].path for name in (*observations.values(), *actions.values())]
@@ -71,7 +72,7 @@ def read_zarr(source: Path, options: ReadOptions) -> Log:
         widths = [part.shape[1] for part in parts]
         log.action_columns = tuple(np.repeat(list(actions), widths).tolist())
     if single.pop("ends", None):
-        log.episode_ids = _episode_ids(values[ENDS], rows)
+        log.episode_ids = ids_from_ends(values[ENDS], rows, ENDS)
     for field, name in single.items():
         setattr(log, field, values[name])
     return log
@@ -89,39 +90,17 @@ def _from_root(arrays: Arrays) -> Arrays:
     return {path.removeprefix(root): arrays[path] for path in arrays if path.startswith(root)}
 
 
-def _short(name: str) -> str:
-    return name.removeprefix("data/")
-
-
-def _named(arrays: Arrays, patterns: Iterable[str]) -> dict[str, str]:
-    """The arrays that names, patterns or groups stand for, by their keys in an observation."""
-    found: dict[str, str] = {}
-    for pattern in patterns:
-        wanted = _short(pattern.strip("/"))
-        matches = {_short(n): n for n in arrays if fnmatchcase(_short(n), wanted)} or {
-            _short(n).removeprefix(f"{wanted}/"): n
-            for n in arrays
-            if _short(n).startswith(f"{wanted}/")
-        }
-        if not matches:
-            raise unknown("array", pattern, arrays)
-        if any(found.get(key, name) != name for key, name in matches.items()):
-            raise DualiqError(f"{pattern} repeats a key of another group; name the arrays.")
-        found |= matches
-    return found
-
-
 def _usual(arrays: Arrays, field: str, option: str) -> list[str]:
     """The array or group with one of a field's usual names, if there is one."""
-    tops = {_short(name).partition("/")[0] for name in arrays}
+    tops = {short(name).partition("/")[0] for name in arrays}
     if len(found := [name for name in SPELLINGS[field] if name in tops]) > 1:
-        raise _undecided(option, arrays)
+        raise undecided(option, arrays)
     return found
 
 
 def _single(arrays: Arrays, role: str, options: ReadOptions) -> str | None:
     given = getattr(options, role)
-    found = _named(arrays, _usual(arrays, SINGLE[role], role) if given is None else given)
+    found = named(arrays, _usual(arrays, SINGLE[role], role) if given is None else given)
     if len(found) > 1:
         raise DualiqError(f"the option {role} takes one array, not {', '.join(found.values())}.")
     return next(iter(found.values()), None)
@@ -132,42 +111,23 @@ def _observations(arrays: Arrays, options: ReadOptions, notes: list[str]) -> dic
     unusable = {name: "not numeric" for name, array in arrays.items() if not array.is_numeric}
     unusable |= {name: "an image" for name, array in arrays.items() if is_image(array.shape[1:])}
     patterns, keys = options.observations, options.keys
-    if patterns is None and keys and all(_short(key) in map(_short, arrays) for key in keys):
+    if patterns is None and keys and all(short(key) in map(short, arrays) for key in keys):
         patterns, keys = keys, None
     if patterns is None:
         usable = [name for name in arrays if name not in unusable]
         patterns = tuple(_usual(arrays, "observations", "observations") or usable)
         if len(patterns) > 1 and not keys:
-            raise _undecided("observations", arrays)
+            raise undecided("observations", arrays)
         patterns = patterns or tuple(arrays)  # so that the error says why none is usable
-    found = _named(arrays, patterns)
+    found = named(arrays, patterns)
     # A named array of objects goes on to the store, whose refusal gives the codec.
-    named = {_short(pattern) for pattern in patterns}
+    asked = {short(pattern) for pattern in patterns}
     reasons = {
         key: unusable[name]
         for key, name in found.items()
-        if name in unusable and (key not in named or unusable[name] == "an image")
+        if name in unusable and (key not in asked or unusable[name] == "an image")
     }
-    picked = ReadOptions(keys=keys and tuple(map(_short, keys)))
+    picked = ReadOptions(keys=keys and tuple(map(short, keys)))
     chosen = {key: found[key] for key in choose_keys(found, reasons, picked, notes)}
     (key, name), *others = chosen.items()
-    return {PLAIN: name} if not others and key == _short(name) else chosen
-
-
-def _undecided(option: str, arrays: Arrays) -> DualiqError:
-    listing = ", ".join(f"{name} {list(array.shape)}" for name, array in list(arrays.items())[:40])
-    return DualiqError(
-        f"cannot tell which of its arrays are the {option}: {listing}. "
-        f"Name them with the option {option}, as in --read {option}=NAME."
-    )
-
-
-def _episode_ids(ends: np.ndarray, rows: int) -> np.ndarray:
-    if ends.ndim != 1 or not len(ends) or (ends != ends.round()).any():
-        raise DualiqError(f"{ENDS} must be a list of row numbers, one for each episode.")
-    lengths: np.ndarray = np.diff(ends.astype(np.int64), prepend=0)
-    if (lengths < 0).any():
-        raise DualiqError(f"{ENDS} must rise, but falls at episode {(lengths < 0).argmax()}.")
-    if ends[-1] != rows:
-        raise DualiqError(f"{ENDS} stops at row {ends[-1]:,}, but the arrays have {rows:,} rows.")
-    return np.repeat(np.arange(len(ends)), lengths)
+    return {PLAIN: name} if not others and key == short(name) else chosen
