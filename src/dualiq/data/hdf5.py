@@ -74,7 +74,7 @@ class Hdf5:
         """Every array in this group and below it, by path, to choose from. Links are left out."""
         if self._path.count("/") > MAX_NESTING:
             raise DualiqError(f"{self._path} is nested more than {MAX_NESTING} deep.")
-        found = {}
+        found: dict[str, h5py.h5d.DatasetID] = {}
         for name in sorted(self.names()):
             if self.id.links.get_info(name.encode()).type != h5py.h5l.TYPE_HARD:
                 continue

@@ -1,28 +1,18 @@
 """The way in for every source: options are checked, and errors name the source."""
 
-import csv
-import zlib
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from os import PathLike
 from typing import Any
-from zipfile import BadZipFile
 
 from dualiq.data.assemble import Kind, assemble
 from dualiq.data.axes import unfolded
+from dualiq.data.damage import reading
 from dualiq.data.log import Log, ReadOptions
 from dualiq.data.names import plain
 from dualiq.data.readers.roles import TABLE_OPTIONS
 from dualiq.data.validation import validate
 from dualiq.errors import DualiqError, about
-
-# What the formats' libraries raise on a damaged file, and what a missing or odd part causes.
-DAMAGE = (
-    *(OSError, EOFError, RuntimeError, MemoryError, ArithmeticError),
-    *(ValueError, LookupError, TypeError, AttributeError),
-    *(BadZipFile, zlib.error, csv.Error),
-)
 
 
 def take_in(
@@ -56,15 +46,3 @@ def _labelled(data: Kind, options: ReadOptions) -> Kind:
     if replaced:
         note += f" They replace the data's own {', '.join(replaced)}."
     return replace(data, labels=kept | labels, notes=(*data.notes, note))
-
-
-@contextmanager
-def reading() -> Iterator[None]:
-    """Turn what a damaged file causes into a message."""
-    try:
-        yield
-    except DualiqError:
-        raise
-    except DAMAGE as error:
-        detail = f"{error} is missing" if isinstance(error, KeyError) else str(error)[:300]
-        raise DualiqError(f"it is damaged or cannot be read: {detail}") from error

@@ -9,9 +9,10 @@ from typing import Any
 
 import h5py
 
+from dualiq.data.damage import DAMAGE, reading
 from dualiq.data.dataset import Dataset
 from dualiq.data.hdf5 import open_hdf5
-from dualiq.data.intake import DAMAGE, reading, take_in
+from dualiq.data.intake import take_in
 from dualiq.data.log import Log, ReadOptions
 from dualiq.data.many_files import data_files, in_natural_order, join_logs, short_names
 from dualiq.data.readers import d3rlpy, d4rl, minari, trajectories

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import h5py
 
-from dualiq.data.intake import reading
+from dualiq.data.damage import reading
 from dualiq.errors import DualiqError, about
 
 NO_PICKLES = (
