@@ -173,7 +173,7 @@ def test_the_summary_points_at_unflagged_resets_and_constant_columns():
     steps = np.arange(300) % 100
     summary = summarise(Dataset.from_arrays(np.c_[steps, np.ones(300), -steps]))
     assert (summary["episodes"], summary["transitions"]) == (1, 300)
-    assert "float32: 1" in summary["warnings"][0]
+    assert "float32: observation[1]" in summary["warnings"][0]
     assert "after rows 99, 199" in summary["warnings"][1]
 
 

@@ -12,7 +12,9 @@ from dualiq.api.selection import choose_seed
 from dualiq.data.dataset import Dataset
 from dualiq.data.levels import Levels
 from dualiq.data.loading import as_sources, load
+from dualiq.data.matching import require_same_units
 from dualiq.data.splitting import hold_out
+from dualiq.data.suspicions import ranking_suspicions, suspicions
 from dualiq.errors import DualiqError
 from dualiq.judging import assessment
 from dualiq.judging.findings import ranking_warnings, read_assessment
@@ -97,9 +99,10 @@ def train(
             )
             levels, ranked, reason = recipe.levels, 0, "as asked"
         else:
-            levels, ranked, chosen, reason = _arranged(
-                Levels(datasets), chosen, piled, find_levels, settings
-            )
+            require_same_units((levels := Levels(datasets)).datasets)
+            for warning in _warnings(levels, len(levels) - piled):
+                say(warning)
+            levels, ranked, chosen, reason = _arranged(levels, chosen, piled, find_levels, settings)
             plan = partial(_recipe, chosen, steps, given)
             recipe = plan(settings, levels)
             if holdout:
@@ -211,6 +214,17 @@ def _assessed(run: Run, levels: Levels, ranked: int) -> list[str]:
         count > 0
     )
     return [*doubts, *(f"Warning: {warning}" for warning in ranking_warnings(found))]
+
+
+def _warnings(levels: Levels, ranked: int) -> list[str]:
+    """Those of `inspect`, each once, and any doubt about the order of the first `ranked` levels."""
+    found: dict[str, list[str]] = {}
+    for number, level in enumerate(levels, 1):
+        for warning in suspicions(level):
+            found.setdefault(warning, []).append(str(number))
+    lines = [f"Warning (level {', '.join(where)}): {warning}" for warning, where in found.items()]
+    doubts = ranking_suspicions(levels.datasets[:ranked]) if ranked > 1 else []
+    return lines + [f"Warning: {doubt}" for doubt in doubts]
 
 
 def _introduction(recipe: Recipe, reason: str) -> list[str]:

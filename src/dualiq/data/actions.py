@@ -6,6 +6,7 @@ from dualiq.data.arrays import as_rows, numeric
 from dualiq.data.choices import resolve_choices
 from dualiq.data.limits import MAX_CHOICES
 from dualiq.data.log import Log, ReadOptions
+from dualiq.data.outliers import fences, wild
 from dualiq.data.spaces import ActionSpace, Continuous, Discrete, Mixed
 from dualiq.errors import DualiqError
 
@@ -90,7 +91,10 @@ def _bounds(
     actions: np.ndarray, declared: ActionSpace | None, options: ReadOptions
 ) -> tuple[np.ndarray, str]:
     """The lower and the upper bounds, and where they come from."""
-    seen = np.array([actions.min(axis=0), actions.max(axis=0)])
+    tame = ~wild(actions, fences([actions]))
+    seen = np.array(
+        [actions.min(0, where=tame, initial=np.inf), actions.max(0, where=tame, initial=-np.inf)]
+    )
     bounds, source = seen.copy(), "the data's range"
     if isinstance(declared, Continuous):
         if declared.width != actions.shape[1]:

@@ -3,18 +3,19 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from copy import copy
-from dataclasses import replace
 from functools import cached_property
 from typing import Literal, Protocol
 
 import numpy as np
 
+from dualiq.data.clocks import find_clocks
 from dualiq.data.coding import Coding
 from dualiq.data.dataset import Dataset
 from dualiq.data.familiarity import Familiarity
 from dualiq.data.limits import MAX_LEVELS
+from dualiq.data.matching import matched, require_same_actions
 from dualiq.data.scaling import Standardiser
-from dualiq.data.spaces import ActionSpace, Continuous, joint_space
+from dualiq.data.spaces import joint_space
 from dualiq.errors import DualiqError
 
 
@@ -37,11 +38,11 @@ class Levels:
         """`columns` names those of the data's extra columns that batches are to carry."""
         if not 0 < len(datasets) <= MAX_LEVELS:
             raise DualiqError(f"give 1 to {MAX_LEVELS} data sets, not {len(datasets)}.")
-        acting = next((each for each in datasets if each.actions is not None), datasets[0])
-        self.datasets = [_aligned(dataset, datasets[0], acting) for dataset in datasets]
-        self.action_names = acting.action_names
+        self.datasets = matched(datasets)
+        require_same_actions(self.datasets)
+        self.action_names = next((d.action_names for d in self if d.actions is not None), ())
         self.layout, self.guide, self.columns = datasets[0].layout, guide, columns
-        self.action_space = _joint_action_space(self.datasets)
+        self.action_space = joint_space([dataset.action_space for dataset in self])
         self.coding: Coding | None = None
 
     def __len__(self) -> int:
@@ -52,7 +53,8 @@ class Levels:
 
     @cached_property
     def standardiser(self) -> Standardiser:
-        return Standardiser.fit([dataset.observations for dataset in self])
+        scaling = Standardiser.fit([dataset.observations for dataset in self])
+        return scaling.ignoring(find_clocks(self.datasets))
 
     def scaled_by(self, standardiser: Standardiser) -> "Levels":
         scaled = copy(self)
@@ -104,49 +106,3 @@ def _fingerprint(dataset: Dataset) -> str:
     ):
         digest.update(b"-" if array is None else np.ravel(array).data)
     return digest.hexdigest()[:32]
-
-
-def _aligned(dataset: Dataset, best: Dataset, acting: Dataset) -> Dataset:
-    """`dataset` with its named columns in the order of the best level's that has them."""
-    if dataset.layout.shapes != best.layout.shapes:
-        raise _mismatch("observations", best, dataset, _observations(best), _observations(dataset))
-    dataset = dataset.with_keys(list(best.layout.shapes))
-    names, wanted = dataset.action_names, acting.action_names
-    space = dataset.action_space
-    if names == wanted or not (names and wanted and isinstance(space, Continuous)):
-        return dataset
-    if sorted(names) != sorted(wanted):
-        raise _mismatch("action columns", acting, dataset, ", ".join(wanted), ", ".join(names))
-    assert dataset.actions is not None
-    order = [names.index(name) for name in wanted]
-    return replace(
-        dataset,
-        actions=dataset.actions[:, order],
-        action_space=space.reordered(order),
-        action_names=wanted,
-    )
-
-
-def _joint_action_space(datasets: Sequence[Dataset]) -> ActionSpace | None:
-    acting = [dataset for dataset in datasets if dataset.action_space is not None]
-    for dataset in acting[1:]:
-        if _actions(dataset) != _actions(acting[0]):
-            raise _mismatch("actions", acting[0], dataset, _actions(acting[0]), _actions(dataset))
-    return joint_space([dataset.action_space for dataset in acting])
-
-
-def _observations(dataset: Dataset) -> str:
-    layout = dataset.layout
-    shapes = ", ".join(f"{key or 'shape'} {shape}" for key, shape in layout.shapes.items())
-    return f"width {layout.width} ({shapes})"
-
-
-def _actions(dataset: Dataset) -> str:
-    space = dataset.action_space
-    return f"width {space.width}" if isinstance(space, Continuous) else "discrete ones"
-
-
-def _mismatch(what: str, first: Dataset, second: Dataset, ours: str, theirs: str) -> DualiqError:
-    return DualiqError(
-        f"the levels' {what} differ: {first.name} has {ours}, but {second.name} has {theirs}."
-    )

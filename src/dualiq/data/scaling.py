@@ -1,6 +1,6 @@
 """The map between the user's units and the networks'. It is saved with the policy."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from dualiq.data.limits import blocks
+from dualiq.data.outliers import fences, wild
 
 CLIP = 10.0
 MAX_FOCUS = 6
@@ -27,11 +28,17 @@ class Standardiser:
 
     @staticmethod
     def fit(arrays: Sequence[np.ndarray]) -> "Standardiser":
+        """Wild values play no part."""
         parts = [array[block] for array in arrays for block in blocks(*array.shape)]
-        rows = sum(map(len, parts))
-        mean = np.sum([part.sum(axis=0, dtype=np.float64) for part in parts], axis=0) / rows
-        squares = np.sum([np.square(part - mean).sum(axis=0) for part in parts], axis=0)
-        spread = np.sqrt(squares / rows)
+        limits = fences(arrays)
+
+        def total(values: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+            sums = [np.where(wild(p, limits), 0, values(p)).sum(0, np.float64) for p in parts]
+            return np.sum(sums, axis=0)
+
+        rows = total(np.ones_like)
+        mean = total(np.asarray) / rows
+        spread = np.sqrt(total(lambda part: np.square(part - mean)) / rows)
         # A relative floor keeps results independent of units; below it lies float32 rounding.
         varies = spread > np.maximum(2e-7 * np.abs(mean), 1e-20)
         gain = np.divide(1, spread, out=np.zeros_like(spread), where=varies)
@@ -43,6 +50,11 @@ class Standardiser:
         finest = MAX_FOCUS * self.gain
         gain = np.where(part.gain > 0, np.minimum(part.gain, finest), np.float32(0))
         return replace(self, mean=part.mean, gain=gain)
+
+    def ignoring(self, columns: np.ndarray) -> "Standardiser":
+        gain = self.gain.copy()
+        gain[columns] = 0
+        return replace(self, gain=gain)
 
     def tied(self, source: range, copy: range) -> "Standardiser":
         """With the columns `copy` scaled as those of `source` are."""

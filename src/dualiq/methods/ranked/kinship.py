@@ -23,6 +23,7 @@ class Clone:
     states: np.ndarray
     actions: np.ndarray
     scaled: Standardiser
+    observed: np.ndarray  # the columns that a policy reads
 
     @cached_property
     def error(self) -> float:
@@ -49,7 +50,7 @@ class Clone:
         (low, high), (other_low, other_high) = (
             (each.states.min(0), each.states.max(0)) for each in (self, other)
         )
-        return bool(((low > other_high) | (high < other_low)).any())
+        return bool((((low > other_high) | (high < other_low)) & self.observed).any())
 
 
 def clones_of(levels: Levels, anchors: Mapping[int, int]) -> list[Clone]:
@@ -61,7 +62,8 @@ def clones_of(levels: Levels, anchors: Mapping[int, int]) -> list[Clone]:
         rows = spread_rows(pairs(level, 0))
         states, encoded = level.observations[rows], space.encode(np.asarray(level.actions)[rows])
         actions = coding.encode(encoded[:, None], coding.anchors(states))[:, 0]
-        clones.append(Clone(states, actions, levels.standardiser.focused_on([states])))
+        scaled = levels.standardiser.focused_on([states])
+        clones.append(Clone(states, actions, scaled, levels.standardiser.gain > 0))
     return clones
 
 
