@@ -12,7 +12,7 @@ from dualiq.methods.registry import BUILT_IN, methods
 from problems import dualiq_cli, python
 
 DOCS = Path(__file__).parents[1] / "docs"
-TUTORIAL = DOCS / "tutorial.md"
+TUTORIALS = [DOCS / "tutorial.md", DOCS / "improving.md"]
 
 
 def blocks(page, language):
@@ -21,7 +21,7 @@ def blocks(page, language):
 
 @pytest.mark.parametrize(
     "page",
-    [p for p in sorted(DOCS.rglob("*.md")) if blocks(p, "python") and p != TUTORIAL],
+    [p for p in sorted(DOCS.rglob("*.md")) if blocks(p, "python") and p not in TUTORIALS],
     ids=lambda p: p.name,
 )
 def test_python_examples_pass_their_own_assertions(page, tmp_path):
@@ -30,14 +30,16 @@ def test_python_examples_pass_their_own_assertions(page, tmp_path):
     python(code, cwd=tmp_path)
 
 
-def test_the_tutorial_runs_from_top_to_bottom(tmp_path):
-    for language, code in re.findall(r"```(python|sh)\n(.*?)```", TUTORIAL.read_text(), re.DOTALL):
+@pytest.mark.parametrize("page", TUTORIALS, ids=lambda page: page.name)
+def test_a_tutorial_runs_from_top_to_bottom(page, tmp_path):
+    for language, code in re.findall(r"```(python|sh)\n(.*?)```", page.read_text(), re.DOTALL):
         if language == "python":
             python(code, cwd=tmp_path)
         for line in code.splitlines() if language == "sh" else []:
             done = dualiq_cli(*line.split()[1:], cwd=tmp_path)
             assert done.returncode == 0, done.stderr
-    assert "Suspect episodes" in (tmp_path / "runs/cart/report.html").read_text()
+    if page.name == "tutorial.md":
+        assert "Suspect episodes" in (tmp_path / "runs/cart/report.html").read_text()
 
 
 def test_the_bench_definition_is_valid(tmp_path):

@@ -89,7 +89,9 @@ class Conduct:
     @cached_property
     def _jitter(self) -> float:
         """The most of the variance that could be fresh noise at each step."""
-        return float(np.square(self._earlier_action(1) - self._targets).mean() / 2)
+        # For a target that moves on, the last offset is a better guess than the last action.
+        guesses = self._earlier_action(1), self._earlier_action(1, anchored=1)
+        return min(float(np.square(guess - self._targets).mean()) for guess in guesses) / 2
 
     @cached_property
     def _rows(self) -> np.ndarray:
@@ -122,12 +124,12 @@ class Conduct:
         rows = np.stack([self._back(steps) for steps in range(history)], axis=1)
         return self.levels.standardiser(self.level.observations[rows]).reshape(len(rows), -1)
 
-    def _earlier_action(self, steps: int) -> np.ndarray:
+    def _earlier_action(self, steps: int, anchored: int = 0) -> np.ndarray:
         encoded = self._encoded(self._back(steps))
         if self._coding is None:
             chosen = np.eye(encoded.max() + 1, dtype=np.float32)[encoded]
             return chosen / max(1e-6, np.sqrt(chosen.var(0).mean()))
-        anchors = self._coding.anchors(self.level.observations[self._rows])
+        anchors = self._coding.anchors(self.level.observations[self._back(anchored)])
         return self._coding.encode(encoded[:, None], anchors)[:, 0]
 
     def _encoded(self, rows: np.ndarray) -> np.ndarray:
