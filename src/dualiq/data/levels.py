@@ -13,6 +13,7 @@ from dualiq.data.coding import Coding
 from dualiq.data.dataset import Dataset
 from dualiq.data.familiarity import Familiarity
 from dualiq.data.limits import MAX_LEVELS
+from dualiq.data.recoding import in_common
 from dualiq.data.scaling import Standardiser
 from dualiq.data.spaces import ActionSpace, Continuous, joint_space
 from dualiq.errors import DualiqError
@@ -37,6 +38,7 @@ class Levels:
         """`columns` names those of the data's extra columns that batches are to carry."""
         if not 0 < len(datasets) <= MAX_LEVELS:
             raise DualiqError(f"give 1 to {MAX_LEVELS} data sets, not {len(datasets)}.")
+        datasets = in_common(datasets)
         acting = next((each for each in datasets if each.actions is not None), datasets[0])
         self.datasets = [_aligned(dataset, datasets[0], acting) for dataset in datasets]
         self.action_names = acting.action_names

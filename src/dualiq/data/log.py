@@ -62,6 +62,7 @@ class ReadOptions(BaseModel):
     reward: Names | None = None
     cost: Names | None = None
     time: Names | None = None
+    time_of_day: bool | None = None  # by default, observed where the log spans days
     episode: Names | None = None
     step: Names | None = None
     terminal: Names | None = None

@@ -9,6 +9,7 @@ import numpy as np
 from dualiq.data.dataset import Dataset
 from dualiq.data.grading import NO_GRADE, Grades, Rule, grade
 from dualiq.data.limits import MAX_LEVELS
+from dualiq.data.recoding import without_ranking_columns
 from dualiq.data.splitting import cut_after
 from dualiq.errors import DualiqError, about
 
@@ -33,6 +34,7 @@ def rank(
     if order is not None and len(written) > 1:
         raise DualiqError("with several rules, each carries its own order, as in operator=A,B.")
     rules = [Rule.parse(text, order, levels) for text in written]
+    datasets = [without_ranking_columns(data, [rule.by for rule in rules]) for data in datasets]
     graded = [grade(datasets, rule) for rule in rules]
     parts = []
     for data, *grades in zip(datasets, *graded, strict=True):

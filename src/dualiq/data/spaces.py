@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from dualiq.data.limits import MAX_CHOICES
+from dualiq.data.names import spellings
+from dualiq.data.readings import Readings, as_numbers
 from dualiq.errors import DualiqError
 
 PLAIN = ""  # the key of an observation that is one array, not a dict
@@ -38,7 +40,7 @@ class Layout:
     shapes: dict[str, tuple[int, ...]]
     # For a key whose values the source names one by one, those names.
     names: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    readings: Any = None  # how a raw row becomes these keys, where it holds text, times or gaps
+    readings: Readings | None = None  # how a raw row with text, times or gaps becomes these keys
 
     @cached_property
     def columns(self) -> dict[str, slice]:
@@ -74,25 +76,62 @@ class Layout:
             return key
         return f"{key or 'observation'}[{column - place.start}]"
 
+    @cached_property
+    def raw_names(self) -> list[str]:
+        """The entries that an observation has, where it is a dict."""
+        if not self.has_keys:
+            return list(self.names.get(PLAIN, ()))
+        return list(map((self.readings or Readings()).column, self.shapes))
+
     def flatten(self, observation: Any) -> np.ndarray:
         """One observation or a batch of them, as float32 with the columns on the last axis."""
-        if not isinstance(observation, Mapping):
-            array = np.asarray(observation, np.float32)
-            if array.shape[-1:] == (self.width,):
-                return array
-            return self._flat(array, self.shapes.get(PLAIN, (self.width,)), "the observation")
-        if not self.has_keys:
+        if (parts := self._named(observation)) is None:
+            return self._from_array(observation)
+        if not self.raw_names:
             raise DualiqError(f"expected an array of {self.width} values, not a dict.")
-        parts = by_key(observation)
-        if missing := [key for key in self.shapes if key not in parts]:
+        found = dict(zip(self.raw_names, spellings(self.raw_names, parts), strict=True))
+        if missing := [name for name, spelled in found.items() if spelled is None]:
             raise DualiqError(f"the observation lacks {', '.join(map(repr, missing))}.")
-        flat = [
-            self._flat(np.asarray(parts[key], np.float32), shape, f"observation {key!r}")
-            for key, shape in self.shapes.items()
-        ]
+        values, readings = (
+            [parts[str(name)] for name in found.values()],
+            self.readings or Readings(),
+        )
+        if self.has_keys:
+            flat = [
+                self._flat(readings.encode(key, value, shape), shape, f"observation {key!r}")
+                for (key, shape), value in zip(self.shapes.items(), values, strict=True)
+            ]
+        else:
+            offsets = readings.per_column(readings.offsets, self.columns)
+            columns = zip(found, values, offsets, strict=True)
+            flat = [(as_numbers(value, name) - less)[..., None] for name, value, less in columns]
         if len({part.shape[:-1] for part in flat}) > 1:
             raise DualiqError("the observation's keys hold batches of different sizes.")
-        return np.concatenate(flat, axis=-1)
+        return np.concatenate(flat, axis=-1, dtype=np.float32)
+
+    def _named(self, observation: Any) -> dict[str, Any] | None:
+        """The entries of a dict, a list of dicts, or a data frame or its row. None for an array."""
+        if isinstance(observation, Mapping):
+            return by_key(observation)
+        if isinstance(observation, list) and observation and isinstance(observation[0], Mapping):
+            rows = list(map(by_key, observation))
+            return {key: [row.get(key) for row in rows] for key in set().union(*rows)}
+        if hasattr(observation, "items") and self.raw_names:
+            parts = {str(key): value for key, value in observation.items()}
+            if any(spellings(self.raw_names, parts)):
+                return parts
+        return None
+
+    def _from_array(self, observation: Any) -> np.ndarray:
+        readings = self.readings
+        array = as_numbers(observation, PLAIN) if readings else np.asarray(observation, np.float32)
+        if array.shape[-1:] != (self.width,):
+            array = self._flat(array, self.shapes.get(PLAIN, (self.width,)), "the observation")
+        if readings and readings.offsets:
+            # A data set's own rows have lost their offsets already, and lie near 0.
+            less = array - readings.per_column(readings.offsets, self.columns)
+            array = np.where(np.abs(less) < np.abs(array), less, array)
+        return array.astype(np.float32, copy=False)
 
     @staticmethod
     def _flat(array: np.ndarray, shape: tuple[int, ...], name: str) -> np.ndarray:

@@ -8,8 +8,10 @@ import numpy as np
 from dualiq.data.dataset import Dataset
 from dualiq.data.levels import Levels
 from dualiq.data.loading import load
-from dualiq.data.names import plain
+from dualiq.data.names import plain, spellings, without_stem
 from dualiq.data.readers.roles import NO_OBSERVATIONS
+from dualiq.data.readings import TIME_OF_DAY, Readings
+from dualiq.data.recoding import recoded
 from dualiq.data.spaces import Continuous, Discrete, Layout
 from dualiq.errors import DualiqError
 from dualiq.policy.models import Model
@@ -17,14 +19,21 @@ from dualiq.policy.models import Model
 
 def load_for(model: Model, source: Any, **options: Any) -> Dataset:
     """A table whose columns do not explain themselves gets the names that the model knows."""
+    layout = model.layout
+    clock = layout.readings.clock if layout.readings else None
     try:
-        return load(source, **options)
+        data = load(source, **options)
+        if data is source or not (clock and data.layout.readings):
+            return data
     except DualiqError as error:
-        if not (model.layout.has_keys and NO_OBSERVATIONS in str(error)):
+        if not (clock or (layout.raw_names and NO_OBSERVATIONS in str(error))):
             raise
-        known: dict[str, Any] = {"observations": list(model.layout.shapes)}
-        known |= {"actions": model.action_names} if model.action_names else {}
-        return load(source, **(known | options))
+    known: dict[str, Any] = {"observations": layout.raw_names}
+    known |= {"actions": model.action_names} if model.action_names else {}
+    if clock:
+        known["time"], known["time_of_day"] = clock.column, TIME_OF_DAY in layout.shapes
+        known["observations"] = [name for name in layout.raw_names if name != clock.column]
+    return load(source, **(known | options))
 
 
 def fitted_to(dataset: Dataset, model: Model) -> Dataset:
@@ -37,6 +46,7 @@ def fitted_to(dataset: Dataset, model: Model) -> Dataset:
         dataset = dataset.with_keys(
             _matched(list(model.layout.shapes), list(dataset.layout.shapes), dataset)
         )
+    dataset = recoded(_in_order(dataset, model.layout), model.layout.readings)
     # A flat row may stand for a dict, as it may for a policy.
     shapes = [list(each.layout.shapes.values()) for each in (dataset, model)]
     if dataset.layout.width != model.layout.width or (
@@ -79,10 +89,17 @@ def require_fit(policy: Model, levels: Levels) -> None:
     """Refuse a policy that would misread these levels' rows, or they its actions."""
     ours, theirs = policy.layout, levels.layout
     keyed = ours.has_keys and theirs.has_keys
-    if ours.width != theirs.width or (keyed and [*ours.shapes.items()] != [*theirs.shapes.items()]):
+    if ours.names and theirs.names:
+        alike = _columns(ours) == _columns(theirs)
+    else:
+        keys = [[(plain(k), shape) for k, shape in each.shapes.items()] for each in (ours, theirs)]
+        alike = not keyed or keys[0] == keys[1]
+    if ours.width != theirs.width or not alike:
         raise DualiqError(
             f"the given policy observes {_described(ours)}, and the data has {_described(theirs)}."
         )
+    if _offsets(ours) != _offsets(theirs):
+        raise DualiqError("the given policy's columns have other offsets than the data's.")
     own, space = policy.action_space, levels.action_space
     if isinstance(own, Continuous):
         names = {policy.action_names, levels.action_names} - {()}
@@ -93,10 +110,44 @@ def require_fit(policy: Model, levels: Levels) -> None:
         raise DualiqError("the given policy's actions are not those of the data, in their order.")
 
 
+def _in_order(dataset: Dataset, wanted: Layout) -> Dataset:
+    """With the values inside each key in the wanted order, where both sides name them."""
+    layout, order = dataset.layout, np.arange(dataset.layout.width)
+    readings = layout.readings or Readings()
+    offsets = dict(readings.offsets)
+    for (key, at), other in zip(layout.columns.items(), wanted.shapes, strict=False):
+        own, names = layout.names.get(key), wanted.names.get(other)
+        if own and names and len(own) == len(names) and key not in readings.categories:
+            short = dict(zip(map(without_stem, own), range(len(own)), strict=True))
+            if len(short) == len(own) and short.keys() == set(map(without_stem, names)):
+                places = [short[without_stem(name)] for name in names]
+            else:
+                places = [own.index(name) for name in _matched(list(names), list(own), dataset)]
+            order[at] = order[at][places]
+            if key in offsets:
+                offsets[key] = tuple(offsets[key][place] for place in places)
+    if (np.diff(order) == 1).all():
+        return dataset
+    return replace(
+        dataset,
+        layout=replace(layout, readings=replace(readings, offsets=offsets)),
+        observations=dataset.observations[:, order],
+        extra_observations=dataset.extra_observations[:, order],
+    )
+
+
+def _columns(layout: Layout) -> list[str]:
+    return [without_stem(layout.column_name(column)) for column in range(layout.width)]
+
+
+def _offsets(layout: Layout) -> list[float]:
+    readings = layout.readings or Readings()
+    return readings.per_column(readings.offsets, layout.columns).tolist()
+
+
 def _matched(wanted: list[str], present: list[str], dataset: Dataset) -> list[str]:
     """The data's own spelling of each wanted name."""
-    spellings = {plain(name): name for name in present} | {name: name for name in present}
-    found = [spellings.get(name) or spellings.get(plain(name)) for name in wanted]
+    found = spellings(wanted, present)
     if None in found:
         raise DualiqError(
             f"{dataset.name} lacks {wanted[found.index(None)]!r}; it has {', '.join(present[:20])}."

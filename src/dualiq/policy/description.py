@@ -11,6 +11,7 @@ import numpy as np
 
 from dualiq.data.coding import Coding, Timing
 from dualiq.data.familiarity import Familiarity
+from dualiq.data.readings import Clock, Readings
 from dualiq.data.scaling import Standardiser
 from dualiq.data.spaces import Continuous, Discrete, Layout, Mixed
 from dualiq.errors import DualiqError
@@ -23,7 +24,7 @@ from dualiq.policy.transformer import Transformer
 
 PARTS: tuple[Any, ...] = (
     *(Policy, *KINDS.values()),
-    *(Layout, Standardiser, Familiarity, Continuous, Discrete, Mixed),
+    *(Layout, Readings, Clock, Standardiser, Familiarity, Continuous, Discrete, Mixed),
     *(Planner, Search, Transformer, Network, Timing, Coding),
 )
 TAG = "is"

@@ -1,6 +1,7 @@
 """Trained models, ready to use. Inputs and outputs are in the user's units."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from dualiq.errors import DualiqError
 from dualiq.policy.controller import Controller, Percept
 from dualiq.policy.forward import Network
 
+INCOMPLETE = 2.0  # the least novelty of an observation that lacks a reading
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
@@ -22,11 +25,30 @@ class Model:
     action_space: ActionSpace
     action_names: tuple[str, ...]
 
+    @cached_property
+    def stand_ins(self) -> np.ndarray:
+        """What takes the place of each column's reading, where there is none to carry forward."""
+        values = self.standardiser.mean.copy()
+        for key, at in self.layout.columns.items():
+            if self.layout.readings and key in self.layout.readings.usual:
+                values[at] = self.layout.readings.usual[key]
+        return values
+
+    @property
+    def _fills(self) -> bool:
+        """Whether it was trained on a table in which readings could be missing."""
+        return bool(self.layout.readings and self.layout.readings.clock)
+
     def _flat(self, observation: Any) -> np.ndarray:
-        flat = self.layout.flatten(observation)
-        if not np.isfinite(flat).all():
-            raise DualiqError("the observation holds NaN or infinity.")
-        return flat
+        return self._filled(self.layout.flatten(observation))
+
+    def _filled(self, flat: np.ndarray, last: np.ndarray | None = None) -> np.ndarray:
+        if (known := np.isfinite(flat)).all():
+            return flat
+        if not self._fills:
+            name = self.layout.column_name(int(known.argmin()) % self.layout.width)
+            raise DualiqError(f"the observation holds NaN or infinity, in {name}.")
+        return np.where(known, flat, self.stand_ins if last is None else last)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,6 +61,7 @@ class Policy(Model):
     controller: Controller
     familiarity: Familiarity | None = None
     _states: dict[tuple[int, ...], np.ndarray] = field(default_factory=dict, init=False)
+    _last: dict[tuple[int, ...], np.ndarray] = field(default_factory=dict, init=False)
 
     @property
     def state_shape(self) -> tuple[int, ...] | None:
@@ -54,6 +77,8 @@ class Policy(Model):
         actions, state = self.controller.step(percept, state, self.action_space)
         if state is not None:
             self._states[batch] = state
+        if self._fills:
+            self._last[batch] = percept.raw.reshape(*batch, -1).copy()
         return actions.reshape((*batch, *actions.shape[1:]))[()]
 
     def plan(self, observation: Any, reward: Any = None) -> np.ndarray:
@@ -65,10 +90,13 @@ class Policy(Model):
     def reset(self) -> None:
         """Call at the start of each episode."""
         self._states.clear()
+        self._last.clear()
 
     def novelty(self, observation: Any) -> np.ndarray:
         """How unlike the training data an observation is. 99% of that data is below 1."""
-        return self.distance(self._flat(observation))
+        flat = self.layout.flatten(observation)
+        distance = self.distance(self._filled(flat))
+        return np.where(np.isfinite(flat).all(-1), distance, np.maximum(distance, INCOMPLETE))[()]
 
     def distance(self, flat: Any) -> Any:
         """The unchecked core of `novelty`, for any array library."""
@@ -77,7 +105,8 @@ class Policy(Model):
         return self.familiarity.novelty(self.standardiser(flat))
 
     def _perceive(self, observation: Any, reward: Any) -> tuple[tuple[int, ...], Percept, Any]:
-        flat = self._flat(observation)
+        flat = self.layout.flatten(observation)
+        flat = self._filled(flat, self._last.get(flat.shape[:-1]))
         batch, rows, paid = flat.shape[:-1], flat.reshape(-1, flat.shape[-1]), None
         if (usual := self.controller.reads_reward) is not None:
             paid = np.asarray(usual if reward is None else reward, np.float32)

@@ -8,6 +8,7 @@ import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 OPSET = 17
+ML_DOMAIN, ML_OPSET = "ai.onnx.ml", 2  # for looking up text
 
 
 class Graph:
@@ -34,10 +35,15 @@ class Graph:
             self.constants.append(numpy_helper.from_array(exact, self._known[content]))
         return self._known[content]
 
+    def exact(self, array: np.ndarray) -> "Traced":
+        """A constant that keeps its type, where others become float32."""
+        return self.emit("Constant", array, value=numpy_helper.from_array(array))
+
     def apply(self, kind: str, function: Callable[..., Any], *inputs: Any) -> "Traced":
         floats = [x if isinstance(x, Traced) else np.asarray(x, np.float32) for x in inputs]
         return self.emit(kind, function(*map(_example, floats)), *floats)
 
+    abs = partialmethod(apply, "Abs", np.abs)
     tanh = partialmethod(apply, "Tanh", np.tanh)
     exp = partialmethod(apply, "Exp", np.exp)
     sqrt = partialmethod(apply, "Sqrt", np.sqrt)
@@ -125,6 +131,7 @@ class Traced:
     __truediv__, __rtruediv__ = _operator("Div", np.divide), _operator("Div", np.divide, True)
     __matmul__ = _operator("MatMul", np.matmul)
     __gt__ = _operator("Greater", np.greater)
+    __lt__ = _operator("Less", np.less)
 
 
 def _example(value: Any) -> Any:

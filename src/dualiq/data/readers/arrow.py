@@ -112,6 +112,11 @@ def is_numeric(kind: pa.DataType) -> bool:
     return any(check(innermost(kind)) for check in checks)
 
 
+def is_text(kind: pa.DataType) -> bool:
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
 def to_array(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
     """Lists become further axes, and missing values NaN."""
     if isinstance(column, pa.ChunkedArray):

@@ -9,12 +9,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dualiq.data.readings import NO_READING
 from dualiq.errors import DualiqError
 
 NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)$"
 WHOLE = r"^-?\d{1,15}$"
-WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
+WORDS = {"true": "1", "yes": "1", "on": "1", "false": "0", "no": "0", "off": "0"}
 SUMMARY = r"(?i)^((grand |sub)?totals?|sum|average|avg|mean|median|min|max|count|std)\b"
+SAMPLE = 4096  # the cells by which a column's kind is judged
 TAIL = 20  # the rows in which to look for a summary
 
 Text: TypeAlias = pa.ChunkedArray
@@ -75,7 +77,7 @@ class Cells:
             if _any(points := pc.match_substring(text, ".")):
                 raise self._error(name, text, points, "but the decimal mark is a comma")
             text = pc.replace_substring(text, ",", ".")
-        if _all(pc.match_substring_regex(text, WHOLE)):
+        if all(_all(pc.match_substring_regex(part, WHOLE)) for part in (text[:SAMPLE], text)):
             return text.cast(pa.int64())
         with suppress(pa.ArrowInvalid):
             return text.cast(pa.float64())
@@ -95,11 +97,12 @@ class Cells:
 
     def refuse_strays(self, name: str, text: Text, separator: str, fields: int) -> None:
         """Refuse a row of totals, and rows that an open quote has drawn into one cell."""
+        broken = len(self.lines) and self.lines[-1] - self.lines[0] >= len(self.lines)
         words = pc.match_substring_regex(text[-TAIL:], SUMMARY)
         if _any(words) and _all(pc.match_substring_regex(text[:1], r"\d")):
             tail = Cells(self.lines[-TAIL:])
             raise tail._error(name, text[-TAIL:], words, "so that row is a summary; remove it")
-        if _any(pc.match_substring(text, "\n")):
+        if broken or _any(pc.match_substring(text[-1:], "\n")):
             row = rf"\n([^\n{separator}]*[{separator}]){{{min(fields - 1, 50)}}}"
             if not _is_list(text) and _any(swallowed := pc.match_substring_regex(text, row)):
                 raise self._error(name, text, swallowed, "where a quote is left open")
@@ -108,6 +111,29 @@ class Cells:
         row = pc.index(where, pa.scalar(True)).as_py()
         value = text[row].as_py()[:40]
         return DualiqError(f"column {name!r} holds {value!r} at {self.place(row)}, {problem}.")
+
+
+def is_wordy(text: Text) -> bool:
+    """Whether a column holds categories, rather than numbers with a stray word among them."""
+    sample = text.take(np.arange(0, len(text), len(text) // SAMPLE + 1)).drop_null()
+    cells = pc.utf8_lower(sample)
+    cells = cells.filter(pc.invert(pc.is_in(cells, pa.array(sorted(NO_READING)))))
+    numeric = pc.match_substring_regex(cells, r"^[-+−]?[\d.,]*\d[.,]?(e[-+]?\d+)?$|^(nan|-?inf)")
+    words = cells.filter(pc.invert(numeric))
+    if _is_list(text) or _all(pc.is_in(words, pa.array(list(WORDS)))):
+        return False
+    measured = _any(pc.match_substring_regex(cells, r"^[-+−]?\d*[.,]\d"))
+    dated = _all(pc.match_substring_regex(cells, r"^\d+\.\d+\.\d"))
+    return dated or (not measured and len(words) > 0.1 * len(cells))
+
+
+def without_statuses(text: Text) -> Text:
+    """A historian writes `Bad` or `I/O Timeout` where it has no reading."""
+    lower = pc.utf8_lower(text)
+    status = pc.and_not(
+        pc.match_substring_regex(lower, r"^\D*$|^#"), pc.is_in(lower, pa.array(list(WORDS)))
+    )
+    return pc.if_else(status, None, text)
 
 
 def _any(flags: Text) -> bool:

@@ -2,8 +2,11 @@
 
 import csv
 import re
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from functools import reduce
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,34 +19,52 @@ from dualiq.data.limits import require_memory
 from dualiq.data.log import Log, ReadOptions
 from dualiq.data.names import plain
 from dualiq.data.readers.arrow import Columns
-from dualiq.data.readers.cells import Cells
-from dualiq.data.readers.roles import SUCCESS, find_roles, header_likeness
+from dualiq.data.readers.cells import Cells, is_wordy, without_statuses
+from dualiq.data.readers.json_lines import read_json_lines
+from dualiq.data.readers.roles import SUCCESS, Roles, find_roles, header_likeness
 from dualiq.data.readers.table import FLAGS, read_columns
 from dualiq.errors import DualiqError
 
 SEPARATORS = ",;\t|"
 HEADER_LINES = 100  # the header must be among the first lines
 HEADER_CHARACTERS = 2**21
+LARGE = 2**20  # bytes, from which plain numbers are parsed without first being held as text
 
 
 class Header(NamedTuple):
-    skipped: int  # lines above it
+    skipped: int  # lines down to its last, less one
     separator: str
     names: list[str]
 
 
 def read_csv(path: Path, options: ReadOptions) -> Log:
+    opening = _first_text(path).lstrip()
+    if opening.startswith("{"):
+        return read_json_lines(path, options)
+    if re.match(r"\[\s*[\[{]", opening):
+        raise DualiqError("it is one JSON array; write JSON Lines, with an object for each step.")
     header = find_header(path, lambda names: header_likeness(names, options))
     roles = find_roles(header.names, options)
-    columns, cells = read_cells(path, header)
     flags = [name for role in roles.keys() & {"start", *FLAGS} for name in roles[role]]
-    ids = roles.get("episode", [])
+    ids, times = roles.get("episode", []), roles.get("time", [])
+    observed = roles["observations"] + roles.get("next_observations", [])
     quantities = [name for used in roles.values() for name in used if name not in flags + ids]
-    numbers = {name: columns[name] for name in quantities}
-    decimal = options.decimal or cells.decimal_mark(numbers, header.separator)
-    for name in columns:
+    columns, cells = read_cells(path, header, _plain_numbers(path, header, roles, options))
+    texts = {name: text for name, text in columns.items() if pa.types.is_string(text.type)}
+    dated = [name for name in times if name in texts and _is_dated(texts[name])]
+    quantities = [name for name in quantities if name in texts and name not in dated]
+    numbers = {
+        name: without_statuses(texts[name]) if times else texts[name]
+        for name in quantities
+        if not (name in observed and is_wordy(texts[name]))
+    }
+    decimal = options.decimal or "."
+    if not options.decimal and len(texts) == len(columns):
+        decimal = cells.decimal_mark(numbers, header.separator)
+    for name in texts:
         if name in quantities:
-            columns[name] = cells.numbers(name, columns[name], decimal)
+            if name in numbers:  # and otherwise categories
+                columns[name] = cells.numbers(name, numbers[name], decimal)
         elif name in flags:
             columns[name] = cells.numbers(name, columns[name], decimal).fill_null(0)
         elif re.fullmatch(SUCCESS, plain(name)):
@@ -54,76 +75,143 @@ def read_csv(path: Path, options: ReadOptions) -> Log:
     return read_columns(table, options, "CSV", roles)
 
 
-def read_cells(path: Path, header: Header) -> tuple[dict[str, pa.ChunkedArray], Cells]:
-    """The text below the header, by column."""
+def read_cells(
+    path: Path, header: Header, floats: Collection[str] = ()
+) -> tuple[dict[str, pa.ChunkedArray], Cells]:
+    """The cells below the header, by column: text, or numbers for `floats` if all of them are."""
     require_memory(3 * path.stat().st_size, "parsing it")
-    columns, lines = _read_text(path, *header)
+    table, skipped = (_read_numbers(path, header, floats) if floats else None), []
+    if table is None:
+        table, skipped = _read_text(path, header)
+    columns, lines = _tidied(table, header, skipped)
     cells = Cells(lines)
     for name, text in columns.items():
-        cells.refuse_strays(name, text, header.separator, len(header.names))
+        if pa.types.is_string(text.type):
+            cells.refuse_strays(name, text, header.separator, len(header.names))
     return columns, cells
 
 
 def find_header(path: Path, likeness: Callable[[list[str]], int]) -> Header:
     """The line and separator whose names have the greatest `likeness` to a header's."""
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            lines = file.read(HEADER_CHARACTERS).split("\n")[:HEADER_LINES]
-    except UnicodeDecodeError as error:
-        raise DualiqError("it is not a known format, nor UTF-8 text; save CSV as UTF-8.") from error
-    candidates = [
-        Header(number, separator, [name.strip() for name in row])
-        for number, line in enumerate(lines)
-        if re.search(r"[^\W\deE]", line)
-        for separator in SEPARATORS
-        for row in csv.reader([line], delimiter=separator, skipinitialspace=True)
-    ]
+    lines = _first_text(path).split("\n")[:HEADER_LINES]
+    candidates = []
+    for number, line in enumerate(lines):
+        for separator in SEPARATORS if re.search(r"[^\W\deE]", line) else "":
+            # A quoted name may go on for a few lines, as one with its unit below it does.
+            rest = (f"{each}\n" for each in islice(lines, number, None))
+            reader = csv.reader(rest, delimiter=separator, skipinitialspace=True)
+            with suppress(csv.Error):
+                names = [" ".join(name.split("\n")).strip() for name in next(reader)]
+                candidates.append(Header(number + reader.line_num - 1, separator, names))
     if not candidates:
         raise DualiqError("it is not a known format, nor a table with a header row.")
     return max(candidates, key=lambda c: (likeness(c.names), sum(map(bool, c.names))))
 
 
-def _read_text(
-    path: Path, skipped: int, separator: str, names: list[str]
-) -> tuple[dict[str, pa.ChunkedArray], np.ndarray]:
-    """Trimmed text by column, with blank cells missing, and each row's line number."""
-    numbered = [str(number) for number in range(len(names))]
+def _first_text(path: Path) -> str:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            return file.read(HEADER_CHARACTERS)
+    except UnicodeDecodeError as error:
+        raise DualiqError("it is not a known format, nor UTF-8 text; save CSV as UTF-8.") from error
+
+
+def _is_dated(text: pa.ChunkedArray) -> bool:
+    return bool(pc.any(pc.match_substring_regex(text[:100], r"\d[-/: ]\w|\.\d+\.")).as_py())
+
+
+def _plain_numbers(path: Path, header: Header, roles: Roles, options: ReadOptions) -> list[str]:
+    """The columns of a large file whose first rows leave no doubt that they hold fractions."""
+    # Where semicolons separate, a point may group thousands.
+    if path.stat().st_size < LARGE or options.decimal == "," or header.separator == ";":
+        return []
+    lines = _first_text(path).split("\n")[header.skipped + 1 : -1][:HEADER_LINES]
+    rows = [line.split(header.separator) for line in lines]
+    measured = ("observations", "next_observations", "actions", "reward", "cost")
+    wanted = {name for role in measured for name in roles.get(role, [])}
+    return [
+        name
+        for n, name in enumerate(header.names)
+        if name in wanted
+        and any(len(row) == len(header.names) and re.match(r"-?\d*\.\d+$", row[n]) for row in rows)
+    ]
+
+
+def _read_numbers(path: Path, header: Header, floats: Collection[str]) -> pa.Table | None:
+    """None if any row or cell is irregular, which only reading it as text can explain."""
+    kinds = [pa.float64() if name in floats else pa.string() for name in header.names]
+    try:
+        return _parse(path, header, kinds, None)
+    except pa.ArrowInvalid:
+        return None
+
+
+def _read_text(path: Path, header: Header) -> tuple[pa.Table, list[int]]:
+    """Every cell as text, and the places among the rows at which blank ones were passed over."""
     ragged: list[pyarrow.csv.InvalidRow] = []
 
     def on_ragged(row: pyarrow.csv.InvalidRow) -> str:
         ragged.append(row)
-        return "error" if row.text.strip(f" \t{separator}") else "skip"
+        return "error" if row.text.strip(f" \t{header.separator}") else "skip"
 
     try:
-        table = pyarrow.csv.read_csv(
-            pa.OSFile(str(path)),
-            # Line numbers are known only without threads.
-            pyarrow.csv.ReadOptions(
-                skip_rows=skipped + 1, column_names=numbered, use_threads=False, block_size=2**24
-            ),
-            pyarrow.csv.ParseOptions(
-                delimiter=separator,
-                ignore_empty_lines=False,
-                newlines_in_values=True,
-                invalid_row_handler=on_ragged,
-            ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(numbered, pa.string())),
-        )
+        table = _parse(path, header, [pa.string()] * len(header.names), on_ragged)
     except pa.ArrowInvalid as error:
         if not ragged:
             raise
         row = ragged[-1]
         raise DualiqError(
-            f"line {row.number} has {row.actual_columns} fields, and the header has {len(names)}."
+            f"line {_line_of(path, header, row.number)} has {row.actual_columns} fields, "
+            f"and the header has {len(header.names)}."
         ) from error
-    lines = np.arange(len(table) + len(ragged)) + skipped + 2
-    lines = np.setdiff1d(lines, [row.number for row in ragged], assume_unique=True)
-    trimmed = [pc.utf8_trim_whitespace(column) for column in table.columns]
-    filled = [pc.not_equal(column, "") for column in trimmed]
-    kept = reduce(pc.or_, filled)
-    columns = {
-        name: pc.if_else(present, column, None).filter(kept)
-        for name, column, present in zip(names, trimmed, filled, strict=True)
-        if name
-    }
-    return columns, lines[kept.to_numpy()]
+    return table, [row.number - header.skipped - 2 for row in ragged]
+
+
+def _parse(
+    path: Path, header: Header, kinds: list[pa.DataType], on_ragged: Callable[..., str] | None
+) -> pa.Table:
+    numbered = [str(number) for number in range(len(kinds))]
+    return pyarrow.csv.read_csv(
+        pa.OSFile(str(path)),
+        pyarrow.csv.ReadOptions(
+            skip_rows=header.skipped + 1,
+            column_names=numbered,
+            use_threads=on_ragged is None,  # row numbers are known only without threads
+            block_size=2**24 if on_ragged else 2**22,
+        ),
+        pyarrow.csv.ParseOptions(
+            delimiter=header.separator,
+            ignore_empty_lines=False,
+            newlines_in_values=True,
+            invalid_row_handler=on_ragged,
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict(zip(numbered, kinds, strict=True)), null_values=[""]
+        ),
+    )
+
+
+def _line_of(path: Path, header: Header, record: int) -> int:
+    """PyArrow counts records, and one with a quoted line break takes several lines."""
+    with path.open(encoding="utf-8-sig") as file:
+        reader = csv.reader(islice(file, header.skipped + 1, None), delimiter=header.separator)
+        deque(islice(reader, record - header.skipped - 2), maxlen=0)
+        return header.skipped + reader.line_num + 2
+
+
+def _tidied(
+    table: pa.Table, header: Header, skipped: list[int]
+) -> tuple[dict[str, pa.ChunkedArray], np.ndarray]:
+    """Trimmed columns, with blank cells missing and blank rows gone, and each row's line number."""
+    records = np.delete(np.arange(len(table) + len(skipped)), skipped)
+    breaks, columns = np.zeros(len(table), int), table.columns
+    for number, column in enumerate(columns):
+        if pa.types.is_string(column.type):
+            breaks += pc.count_substring(column, "\n").to_numpy()
+            trimmed = pc.utf8_trim_whitespace(column)
+            columns[number] = pc.if_else(pc.equal(trimmed, ""), None, trimmed)
+    lines = header.skipped + 2 + records + np.cumsum(breaks) - breaks
+    if all(column.null_count for column in columns):
+        kept = reduce(pc.or_, map(pc.is_valid, columns))
+        columns, lines = [column.filter(kept) for column in columns], lines[kept.to_numpy()]
+    return {name: each for name, each in zip(header.names, columns, strict=True) if name}, lines

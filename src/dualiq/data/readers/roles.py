@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from dualiq.data.labelling import is_intervention
 from dualiq.data.log import ReadOptions
 from dualiq.data.names import matches, plain
 from dualiq.errors import DualiqError, unknown
@@ -12,25 +13,36 @@ NO_OBSERVATIONS = "no column looks like an observation"
 _STATE = "state_features?|observations?|obs|states?"
 # Roles of several columns: a stem, alone or followed by a number or a name.
 _STEMS = {
-    "next_observations": rf"next_?(?:{_STATE})|(?:{_STATE})(?:_.+)?_next",
+    "next_observations": rf"(?:next|new)_?(?:{_STATE})|(?:{_STATE})(?:_.+)?_next",
     "observations": rf"{_STATE}|[os](?=_?\d+$)",
     "actions": r"actions?|acts?|a(?=_?\d+$)",
 }
 _COUNTER = "(_?(ids?|index|idx|number|num|no))?"
 _SINGLE = {
     "reward": r"(next_)?(rewards?|rews?)",
-    "episode": rf"(episodes?|ep|trajectory|traj|demo|trial|rollout){_COUNTER}",
-    "step": rf"(steps?|time_?step|frame|transition){_COUNTER}",
-    "terminal": r"(is_|next_)?(terminals?|terminated|terminations?)",
-    "timeout": r"(is_|next_)?(time_?outs?|truncated|truncations?)",
-    "done": r"(is_|next_)?dones?|is_last",
+    "cost": "(?!)",  # only by option: a cost may also be a constraint beside the reward
+    "time": "(?!)",
+    "episode": rf"(episodes?|eps?|trajectory|traj|demo|trial|rollout){_COUNTER}|mdp_id",
+    "step": rf"(steps?|time_?step|frame|transition){_COUNTER}|sequence_number",
+    "terminal": r"(is_|next_)?(terminals?|terminateds?|terminations?)",
+    "timeout": r"(is_|next_)?(time_?outs?|truncateds?|truncations?)|(infos?_)?timelimit_truncated",
+    "done": r"(is_|next_)?dones?|is_last|episode_terminals?",
     "start": r"episode_starts?|is_first",
 }
+# Other libraries' names, which count only where the role has no column of a usual name.
+_OTHERWISE = {"terminal": r"not_(dones?|terminals?)|absorbing"}
 SUCCESS = r"(is_|next_)?success"
-_NOT_AN_ACTION = r"log_?p|(log_?)?(probs?|probability|probabilities)|logits?|mask|values?"
+_NOT_AN_ACTION = (
+    r"log_?p|(log_?)?(probs?|probability|probabilities)|logits?|mask|values?|dist_inputs"
+)
 _DOUBTFUL = r"(^|_)(prev|previous|last|id|time|timestamp|(log)?probs?)($|_)"
+# What is known only after acting, or says who acted: a policy must not lean on either.
+_HINDSIGHT = (
+    rf"{SUCCESS}|(.+_)?(costs?|rewards?|returns?|score|operator|user|crew|comments?|notes?)"
+    r"|operator_.+|(next|new)_.+|.+_next"
+)
 ROLES = (*_STEMS, *_SINGLE)
-TABLE_OPTIONS = (*ROLES, "decimal")
+TABLE_OPTIONS = (*ROLES, "decimal", "time_of_day")
 
 Roles = dict[str, list[str]]
 
@@ -39,14 +51,29 @@ def find_roles(names: Sequence[str], options: ReadOptions) -> Roles:
     """The user's choices, then the usual spellings. Two plausible readings are an error."""
     given = {role: getattr(options, role) for role in ROLES if getattr(options, role) is not None}
     roles = {role: _matching(patterns, names) for role, patterns in given.items()}
+    _require_one_payment(roles, options)
+    if roles.get("cost"):
+        roles["reward"] = []
+    if rest := takes_the_rest(names, options):
+        roles["observations"], roles["next_observations"] = [], roles.get("next_observations", [])
+    # What only a wildcard made an observation may still have a role of its own.
+    exact = [plain(name) for name in options.observations or () if not re.search(r"[*?]", name)]
+    loose = [name for name in roles.get("observations", []) if plain(name) not in exact]
     for role in ROLES:
-        free = [name for name in names if not any(name in taken for taken in roles.values())]
+        taken = {name for each in roles.values() for name in each}
+        free = [name for name in names if name not in taken]
         if role not in roles and role in _STEMS:
             roles[role] = _family(role, free)
         elif role not in roles:
-            roles[role] = [name for name in free if re.fullmatch(_SINGLE[role], plain(name))]
+            roles[role] = _single(role, free + loose, names)
         if role in _SINGLE and len(roles[role]) > 1:
             raise _ambiguous(role, roles[role])
+    others = {name for role, each in roles.items() if role != "observations" for name in each}
+    if rest:
+        spare = [name for name in names if name and not re.fullmatch(_HINDSIGHT, plain(name))]
+        loose = roles["observations"] = [name for name in spare if not is_intervention(name)]
+    claimed = others.intersection(loose).union(roles["time"])
+    roles["observations"] = [name for name in roles["observations"] if name not in claimed]
     if not roles["observations"]:
         raise DualiqError(
             f"{NO_OBSERVATIONS} (obs_0, obs_1, ...) among {listed(names)}. "
@@ -59,11 +86,26 @@ def find_roles(names: Sequence[str], options: ReadOptions) -> Roles:
     return {role: columns for role, columns in roles.items() if columns}
 
 
+def takes_the_rest(names: Sequence[str], options: ReadOptions) -> bool:
+    """Whether this is a plant's log, in which every column with no other role is a reading."""
+    if options.time is None or options.observations is not None:
+        return False
+    if options.actions is None:
+        usual = rf"({_STEMS['observations']})(_?\d+|_.+)?"
+        if not any(re.fullmatch(rf"({_STEMS['actions']})(_?\d+|_.+)?", plain(n)) for n in names):
+            return False
+    else:  # a plant may well have a sensor called `S1`, or a machine's `state`
+        usual = r"(observations?|obs)(_?\d+|_.+)?|states?_?\d+"
+    return not any(re.fullmatch(usual, plain(name)) for name in names)
+
+
 def next_twins(roles: Roles) -> list[str]:
     """The next-observation columns in the order of the observations, matched by name."""
 
     def tail(name: str) -> str:
-        return re.sub(rf"^({_STATE})_?", "", re.sub(r"^next_?|_next", "", plain(name), count=1))
+        return re.sub(
+            rf"^({_STATE})_?", "", re.sub(r"^(next|new)_?|_next", "", plain(name), count=1)
+        )
 
     twins = {tail(name): name for name in roles["next_observations"]}
     if missing := [name for name in roles["observations"] if tail(name) not in twins]:
@@ -103,6 +145,26 @@ def is_positional(columns: Sequence[str]) -> bool:
 def listed(names: Sequence[str]) -> str:
     shown = names if len(names) <= 12 else [*names[:9], "...", *names[-2:]]
     return ", ".join(shown)
+
+
+def _single(role: str, free: Sequence[str], names: Sequence[str]) -> list[str]:
+    otherwise = _OTHERWISE.get(role, "(?!)")
+    if role == "step" and "eps_id" in names:  # RLlib
+        otherwise = "t"
+    usual, other = (
+        [name for name in free if re.fullmatch(pattern, plain(name))]
+        for pattern in (_SINGLE[role], otherwise)
+    )
+    return usual or other
+
+
+def _require_one_payment(roles: Roles, options: ReadOptions) -> None:
+    if roles.get("cost") and roles.get("reward"):
+        raise DualiqError("give the option reward or the option cost, and not both.")
+    for role, opposite in (("reward", "cost"), ("cost", "reward")):
+        for name in getattr(options, role) or ():
+            if name.startswith(("-", "−")) and name not in roles[role]:
+                raise DualiqError(f"{role} takes no minus sign; give {opposite}={name[1:]}.")
 
 
 def _matching(patterns: Sequence[str], names: Sequence[str]) -> list[str]:

@@ -1,12 +1,82 @@
 """Putting a table's rows into episodes, and into order within each."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dualiq.data.chaining import unshuffle
 from dualiq.data.readers.arrow import Columns, innermost
 from dualiq.data.readers.roles import Roles
 from dualiq.errors import DualiqError
+
+
+class Timeline(NamedTuple):
+    order: np.ndarray  # row numbers, without the rows that are left out
+    ids: np.ndarray  # each row's episode
+    gaps: np.ndarray  # a flag on each row that a gap follows
+    stride: float  # the usual seconds from one row to the next, or 0 if there is no next
+
+
+def arrange_by_time(
+    table: Columns,
+    roles: Roles,
+    seconds: np.ndarray,
+    acting: np.ndarray,
+    raised: dict[str, np.ndarray],
+    notes: list[str],
+) -> Timeline:
+    """An episode ends at a gap. A row that is not `acting` is at most a last observation."""
+    named, name = "episode" in roles, roles["time"][0]
+    groups = _episode_codes(table, roles["episode"][0]) if named else np.zeros(table.rows, int)
+    order = _by_time(table, name, seconds, groups)
+    if (np.diff(order) != 1).any():
+        notes.append(f"Rows were put in order of {name}.")
+    strides, same = np.diff(seconds[order]), np.diff(groups[order]) == 0
+    forward = strides[same & (strides > 0)]
+    stride = float(np.median(forward)) if len(forward) else 0.0
+    gaps, idle = same & ((strides <= 0) | (strides > 1.5 * stride)), ~acting[order]
+    notes.append(f"Rows are {stride:g} s apart.")
+    if gaps.any():
+        notes.append(f"Gaps or steps back in {name}: {gaps.sum():,}. Each is a time-out.")
+    breaks = gaps | ~same | idle[:-1]
+    if not named:
+        breaks |= _flagged_breaks({role: flags[order] for role, flags in raised.items()}, idle)
+    starts = np.append(True, breaks)
+    kept = ~(idle & starts)
+    ids, before_gap = np.zeros(table.rows, np.int32), np.zeros(table.rows, bool)
+    ids[order[kept]] = np.cumsum(starts[kept]) - 1
+    before_gap[order[:-1]] = gaps | (idle[:-1] & same)
+    return Timeline(order[kept], ids, before_gap, stride)
+
+
+def _by_time(table: Columns, name: str, seconds: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    order = np.lexsort((seconds, groups))
+    repeated = (np.diff(seconds[order]) == 0) & (np.diff(groups[order]) == 0)
+    if not repeated.any():
+        return order
+    # A clock that was put back, or starts again, repeats itself: then the file's order is true.
+    for rows in (np.arange(table.rows), np.arange(table.rows)[::-1]):
+        written = rows[np.argsort(groups[rows], kind="stable")]
+        if (np.diff(seconds[written])[np.diff(groups[written]) == 0] > 0).mean() > 0.75:
+            return written
+    if repeated.mean() < 0.01:
+        return order
+    raise DualiqError(
+        f"column {name!r} repeats a time at {table.place(order[repeated.argmax() + 1])}. Give a "
+        "row for each time, or name the column that tells units apart with the option episode."
+    )
+
+
+def arrange_by_chain(
+    values: dict[str, np.ndarray], raised: dict[str, np.ndarray], notes: list[str]
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """The order and the episodes of shuffled transitions, if that is what the rows are."""
+    ends = [flags for role, flags in raised.items() if role != "start"]
+    ended = np.any([np.zeros(len(values["observations"]), bool), *ends], axis=0)
+    found = unshuffle(values["observations"], values["next_observations"], ended, notes)
+    return None if found is None else (found[0], found[1][np.argsort(found[0])])
 
 
 def arrange_rows(
@@ -23,9 +93,8 @@ def arrange_rows(
     breaks = np.zeros(table.rows - 1, bool)  # between each row and the next, in order
     if "step" in roles:
         order, breaks = _by_steps(table, roles["step"][0], groups, acting)
-        notes += ["Rows were put in order of episode and step."] * (
-            np.diff(order) != 1
-        ).any().item()
+        if (np.diff(order) != 1).any():
+            notes.append("Rows were put in order of episode and step.")
         if named and breaks.any():
             notes.append(f"The step number jumps {breaks.sum():,} times; each starts an episode.")
     elif (returning := np.diff(groups) < 0).any():
