@@ -14,6 +14,7 @@ from dualiq.data.dataset import Dataset
 from dualiq.data.familiarity import Familiarity
 from dualiq.data.limits import MAX_LEVELS
 from dualiq.data.matching import matched, require_same_actions
+from dualiq.data.recoding import in_common
 from dualiq.data.scaling import Standardiser
 from dualiq.data.spaces import joint_space
 from dualiq.errors import DualiqError
@@ -38,10 +39,10 @@ class Levels:
         """`columns` names those of the data's extra columns that batches are to carry."""
         if not 0 < len(datasets) <= MAX_LEVELS:
             raise DualiqError(f"give 1 to {MAX_LEVELS} data sets, not {len(datasets)}.")
-        self.datasets = matched(datasets)
+        self.datasets = matched(in_common(datasets))
         require_same_actions(self.datasets)
         self.action_names = next((d.action_names for d in self if d.actions is not None), ())
-        self.layout, self.guide, self.columns = datasets[0].layout, guide, columns
+        self.layout, self.guide, self.columns = self.datasets[0].layout, guide, columns
         self.action_space = joint_space([dataset.action_space for dataset in self])
         self.coding: Coding | None = None
 
