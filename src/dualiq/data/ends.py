@@ -99,8 +99,7 @@ def resolve_ends(
     else:
         guessed, marked = np.ones(len(ends), bool), False
         terminated, limit, note = _without_flags(lengths, rewards)
-        if not log.files and limit != lengths[-1]:
-            terminated[-1] = guessed[-1] = False  # the recording may just have stopped
+        terminated[-1] = False  # the recording may just have stopped
         notes.append(_guess_note(note, limit, terminated) if note else _UNFLAGGED_NOTE)
     terminals = np.zeros(rows, bool)
     terminals[ends[terminated]] = True
@@ -145,6 +144,7 @@ def reconciled(datasets: Sequence[Kind]) -> list[Kind]:
     limit = max(guesses["limit"].max(), longest if at_limit >= PLAIN_LIMIT else 0)
     # Ends that something marks need less evidence, as they do within one source.
     marked = lengths[stated | guesses["marked"]]
+    limit = limit if limit >= marked.max(initial=0) else 0
     marked_limit = longest if at_limit > 1 else (_time_limit(marked) if len(marked) else None)
     any_early = stated.any() or (guesses["limit"] > 0).any()
 
@@ -156,8 +156,8 @@ def reconciled(datasets: Sequence[Kind]) -> list[Kind]:
         if limit and (any_early or not one_length):  # or else it may just have a limit of its own
             terminated = np.where(own["length"] > limit, terminated, own["length"] < limit)
         terminated = np.where(own["marked"], own["length"] != (limit or marked_limit), terminated)
-        # A source that showed both a limit and earlier ends needs no second opinion.
-        terminated = np.where(own["limit"] > 0, data.terminals[rows], terminated)
+        # A source that showed this very limit needs no second opinion.
+        terminated = np.where((own["limit"] == limit) & (limit > 0), data.terminals[rows], terminated)
         decided.append(_with_ends(data, rows, terminated, limit or marked_limit))
     return decided
 

@@ -8,9 +8,11 @@ import numpy as np
 
 from dualiq.data.ends import Kind, reconciled
 from dualiq.data.labelling import BLANK
-from dualiq.data.spaces import Continuous, Discrete, joint_space
+from dualiq.data.matching import matched
+from dualiq.data.recoding import in_common
+from dualiq.data.spaces import Discrete, joint_space
 from dualiq.data.transitions import Transitions
-from dualiq.errors import DualiqError, about
+from dualiq.errors import DualiqError
 
 
 def stacked(datasets: Sequence[Kind], name: str) -> Kind:
@@ -40,7 +42,9 @@ def stacked(datasets: Sequence[Kind], name: str) -> Kind:
 def join_datasets(datasets: Sequence[Kind], name: str | None) -> Kind:
     if not datasets or not all(isinstance(each, Transitions) for each in datasets):
         raise DualiqError("give one or more data sets to concatenate, as `load` returns them.")
-    parts = reconciled([_fitted(dataset, datasets[0]) for dataset in datasets])
+    for dataset in datasets:
+        _require_alike(dataset, datasets[0])
+    parts = reconciled(matched(in_common(datasets)))
     sources = [part.name for part in parts]
     if len(set(sources)) < len(sources):
         sources = [str(number) for number in range(len(parts))]
@@ -84,50 +88,17 @@ def distinct_names(sources: Sequence[str], names: Sequence[Any]) -> np.ndarray:
     return np.array([f"{at}/{n}" for at, part in zip(sources, each, strict=True) for n in part])
 
 
-def order_of(names: Sequence[str], wanted: Sequence[str], what: str, first: str) -> list[int]:
-    """Where each wanted name is among `names`, which must be the same ones."""
-    if sorted(names) != sorted(wanted):
-        raise DualiqError(
-            f"its {what} are {', '.join(names)}, but {first} has {', '.join(wanted)}."
-        )
-    return [names.index(name) for name in wanted]
-
-
-def _fitted(data: Kind, first: Kind) -> Kind:
-    """`data` with its named columns in the order of `first`. Any other difference is refused."""
-    with about(data.name):
-        for what, (ours, theirs) in {
-            "observations": (data.layout.shapes, first.layout.shapes),
-            "actions": (_actions(data), _actions(first)),
-            "rewards": tuple("none" if d.rewards is None else "given" for d in (data, first)),
-            "steps a second": (data.rate or first.rate, first.rate or data.rate),
-            "readings of text and gaps": (data.layout.readings, first.layout.readings),
-        }.items():
-            if ours != theirs:
-                raise DualiqError(f"its {what} are {ours}, but those of {first.name} are {theirs}.")
-        data = data.with_keys(list(first.layout.shapes))
-        columns = np.arange(data.layout.width)
-        for key, wanted in first.layout.names.items():
-            if (names := data.layout.names.get(key, wanted)) != wanted:
-                place = data.layout.columns[key]
-                columns[place] = columns[place][order_of(names, wanted, key, first.name)]
-        if (np.diff(columns) != 1).any():
-            data = replace(
-                data,
-                observations=data.observations[:, columns],
-                extra_observations=data.extra_observations[:, columns],
-            )
-        names, wanted, space = data.action_names, first.action_names, data.action_space
-        if names and wanted and names != wanted and isinstance(space, Continuous):
-            order = order_of(names, wanted, "actions", first.name)
-            assert data.actions is not None
-            return replace(
-                data, actions=data.actions[:, order], action_space=space.reordered(order)
-            )
-        return data
+def _require_alike(data: Transitions, first: Transitions) -> None:
+    """Levels may differ in these, but the parts of one data set may not."""
+    for what, (ours, theirs) in {
+        "actions": (_actions(data), _actions(first)),
+        "rewards": tuple("absent" if d.rewards is None else "given" for d in (data, first)),
+    }.items():
+        if ours != theirs:
+            raise DualiqError(f"{data.name}'s {what} are {ours}, but {first.name}'s are {theirs}.")
 
 
 def _actions(data: Transitions) -> str:
     if (space := data.action_space) is None:
-        return "none"
+        return "absent"
     return "discrete" if isinstance(space, Discrete) else f"{space.width} wide"

@@ -25,6 +25,8 @@ from dualiq.data.readers.zarr import read_zarr
 from dualiq.data.zarr_store import is_zarr_folder, is_zarr_zip
 from dualiq.errors import DualiqError, about
 
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
+
 
 def load(source: Any, /, *, name: str | None = None, **options: Any) -> Dataset:
     """Read a file, folder, glob or Minari id, a data frame, a dict of arrays or a list of episodes.
@@ -110,10 +112,16 @@ def _read_path(path: Path, options: ReadOptions) -> Log:
 
 
 def _read_many(paths: Sequence[Path], options: ReadOptions) -> Log:
-    logs = {}
-    for name, path in zip(short_names(paths), paths, strict=True):
-        with about(name), reading():
-            logs[name] = _read_path(path, options)
+    files, logs = dict(zip(short_names(paths), paths, strict=True)), dict[str, Log]()
+    tables = len(paths) > 1 and all(path.suffix.lower() in TABLE_SUFFIXES for path in paths)
+    for name, path in files.items():
+        if not (tables and options.time):
+            with about(name), reading():
+                logs[name] = _read_path(path, options)
+        if tables and (options.time or logs[name].readings):
+            from dualiq.data.readers.many_tables import read_tables  # it imports PyArrow
+
+            return read_tables(files, options)
     return join_logs(logs)
 
 

@@ -14,8 +14,9 @@ from dualiq.data.arrays import numeric
 from dualiq.data.assemble import is_image
 from dualiq.data.axes import unfolded
 from dualiq.data.ends import id_ends
-from dualiq.data.joining import distinct_names, joined_columns, order_of
+from dualiq.data.joining import distinct_names, joined_columns
 from dualiq.data.log import Log
+from dualiq.data.names import plain
 from dualiq.data.spaces import Continuous, by_key, joint_space
 from dualiq.errors import DualiqError, about
 
@@ -145,6 +146,11 @@ def _checked(log: Log) -> Log:
 
 def _fitted(log: Log, first: Log, name: str) -> Log:
     """`log` with its named columns in the order of `first`. Any other difference is refused."""
+    spelled = {plain(key): key for key in first.observations}
+    if log.observations.keys() != first.observations.keys():
+        for field in OBSERVED:
+            if arrays := getattr(log, field):
+                setattr(log, field, {spelled.get(plain(k), k): v for k, v in arrays.items()})
     ours, theirs = _outline(log), _outline(first)
     for what in ours:
         if ours[what] != theirs[what]:
@@ -153,15 +159,25 @@ def _fitted(log: Log, first: Log, name: str) -> Log:
             )
     for key, wanted in first.column_names.items():
         if (names := log.column_names.get(key, wanted)) != wanted:
-            order = order_of(names, wanted, key or "observations", name)
+            order = _order_of(names, wanted, key or "observations", name)
             for arrays in filter(None, (getattr(log, field) for field in OBSERVED)):
                 arrays[key] = arrays[key][:, order]
     if log.action_names and first.action_names and log.action_names != first.action_names:
-        order = order_of(log.action_names, first.action_names, "actions", name)
+        order = _order_of(log.action_names, first.action_names, "actions", name)
         log.actions = log.actions[:, order]
         if isinstance(log.action_space, Continuous):
             log.action_space = log.action_space.reordered(order)
     return log
+
+
+def _order_of(names: Sequence[str], wanted: Sequence[str], what: str, first: str) -> list[int]:
+    """Where each wanted name is among `names`, which must be the same ones in any letter case."""
+    ours, theirs = ([*map(plain, each)] for each in (names, wanted))
+    if sorted(ours) != sorted(theirs):
+        raise DualiqError(
+            f"its {what} are {', '.join(names)}, but {first} has {', '.join(wanted)}."
+        )
+    return [names.index(n) if n in names else ours.index(plain(n)) for n in wanted]
 
 
 def _outline(log: Log) -> dict[str, Any]:
@@ -208,7 +224,8 @@ def _continued(parts: Sequence[Log], names: list[Any], finals: list[np.ndarray])
     for part, final, stop in zip(parts, finals, stops, strict=False):
         flags = [getattr(part, field) for field in FLAGS]
         ended = final[-1] or any(each is not None and each[-1] for each in flags)
-        named = part.episode_names is not None or part.episode_ids is not None
+        # Only a table's own column can name one episode in two files.
+        named = part.episode_names is not None and "step" in part.options_used
         continued[stop - 1] = named and not ended and listed[stop - 1] == listed[stop]
     # Where ids start afresh in each file, equal ones are no sign of one episode.
     afresh = not 1 < len(set(listed)) == len(listed) - continued.sum()

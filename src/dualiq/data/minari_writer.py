@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -61,6 +62,7 @@ def write_minari(dataset: Transitions, folder: str | PathLike[str], **metadata: 
                     ).tolist(),
                     "keys": list(dataset.layout.shapes),
                     "names": dataset.layout.names,
+                    "readings": dataset.layout.readings and asdict(dataset.layout.readings),
                     "rate": dataset.rate,
                     "action_names": dataset.action_names,
                     "labels": {key: values.tolist() for key, values in dataset.labels.items()},

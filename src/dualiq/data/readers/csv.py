@@ -43,6 +43,11 @@ def read_csv(path: Path, options: ReadOptions) -> Log:
         return read_json_lines(path, options)
     if re.match(r"\[\s*[\[{]", opening):
         raise DualiqError("it is one JSON array; write JSON Lines, with an object for each step.")
+    table, roles, cells = parse_csv(path, options)
+    return read_columns(Columns.of_table(table, place=cells.place), options, "CSV", roles)
+
+
+def parse_csv(path: Path, options: ReadOptions) -> tuple[pa.Table, Roles, Cells]:
     header = find_header(path, lambda names: header_likeness(names, options))
     roles = find_roles(header.names, options)
     flags = [name for role in roles.keys() & {"start", *FLAGS} for name in roles[role]]
@@ -71,8 +76,7 @@ def read_csv(path: Path, options: ReadOptions) -> Log:
             columns[name] = cells.numbers_if_possible(name, columns[name], decimal)
         elif name in ids:  # they stay text, since they can be too long for a number
             columns[name] = pc.replace_substring_regex(columns[name], r"^(\d+)[.,]0+$", r"\1")
-    table = Columns.of_table(pa.table(columns), place=cells.place)
-    return read_columns(table, options, "CSV", roles)
+    return pa.table(columns), roles, cells
 
 
 def read_cells(

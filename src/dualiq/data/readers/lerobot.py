@@ -6,11 +6,9 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-
 from dualiq.data.log import Log, ReadOptions
 from dualiq.data.many_files import in_natural_order
-from dualiq.data.readers.arrow import Columns, innermost
+from dualiq.data.readers.arrow import Columns, is_text
 from dualiq.data.readers.lerobot_features import default_columns, value_names
 from dualiq.data.readers.lerobot_labels import EPISODE, metadata_labels
 from dualiq.data.readers.roles import find_roles
@@ -27,7 +25,7 @@ def read_lerobot(folder: Path, options: ReadOptions) -> Log:
     info, table = read_json(folder / "meta/info.json"), Columns.of_parquet(files)
     names, features = table.schema.names, info.get("features", {})
     notes: list[str] = []
-    text = [field.name for field in table.schema if _is_text(field.type)]
+    text = [field.name for field in table.schema if is_text(field.type)]
     defaults = default_columns(names, text, options, notes) | (
         {"episode": (EPISODE,)} if options.episode is None else {}
     )
@@ -45,10 +43,6 @@ def read_lerobot(folder: Path, options: ReadOptions) -> Log:
     if (declared := info.get("total_frames", table.rows)) != table.rows:
         log.notes.append(f"info.json declares {declared} frames; the files hold {table.rows}.")
     return log
-
-
-def _is_text(kind: pa.DataType) -> bool:
-    return pa.types.is_string(innermost(kind)) or pa.types.is_large_string(innermost(kind))
 
 
 def _name_values(log: Log, features: dict[str, Any]) -> None:

@@ -23,9 +23,9 @@ def default_columns(
     if options.actions is None and (actions := _first_family(ACTIONS, free)):
         defaults["actions"] = tuple(name for name in actions if name not in text)
     if options.observations is None:
-        found = sorted(_first_family(OBSERVATIONS, free))
-        notes += [f"Left out {name!r}: it is text." for name in found if name in text]
-        defaults["observations"] = tuple(name for name in found if name not in text)
+        notes += [f"Left out {n!r}: it is text." for n in _first_family(OBSERVATIONS, [*text])]
+        numbers = [name for name in free if name not in text]
+        defaults["observations"] = tuple(sorted(_first_family(OBSERVATIONS, numbers)))
         if not defaults["observations"]:
             raise DualiqError(
                 "it has only images, or no state observation under a usual name. If any of "

@@ -16,6 +16,7 @@ from dualiq.data.limits import MAX_CHOICES, MAX_WIDTH
 from dualiq.data.log import Log, ReadOptions
 from dualiq.data.readers.episodes import read_episodes
 from dualiq.data.readers.grouped import numbered, observation_paths, read_fields
+from dualiq.data.readings import Clock, Readings
 from dualiq.data.spaces import ActionSpace, Continuous, Discrete, Mixed
 from dualiq.errors import DualiqError
 from dualiq.files import read_json, require_format
@@ -123,8 +124,18 @@ def _finish(
         log.rewards = log.rewards if ours["has_rewards"] or log.rewards.any() else None
         log.action_names, log.rate = tuple(ours["action_names"]), ours.get("rate")
         log.column_names = {key: tuple(each) for key, each in ours.get("names", {}).items()}
+        log.readings = ours.get("readings") and _readings(**ours["readings"])
         _restore_labels(log, ours, ours.get("episodes"))
     return log
+
+
+def _readings(**fields: Any) -> Readings:
+    """JSON has turned its tuples into lists, and its clock into a dict."""
+    clock = fields.pop("clock")
+    for name, value in fields.items():
+        if isinstance(value, dict):
+            fields[name] = {key: tuple(each) for key, each in value.items()}
+    return Readings(**fields, clock=clock and Clock(**clock))
 
 
 def _restore_labels(log: Log, ours: dict[str, Any], saved: int | None) -> None:

@@ -26,16 +26,17 @@ def read_robomimic(file: Hdf5, options: ReadOptions) -> Log:
         notes.append(f"Skipped {len(listed) - len(names)} empty episodes.")
     first = data.group(names[0])
     source = "obs" if "obs" in first else "states"
-    if source == "states" and options.observations is None:
+    usual = options.observations is None and source in first
+    if usual and source == "states":
         notes.append("There is no obs group, so the simulator's states are the observations.")
     paths: dict[str, Any] = {
         name: name for name in ("actions", "rewards", "dones") if name in first
     }
-    if options.observations is None:
+    if usual:
         paths["observations"] = observation_paths(first, source, options, notes)
         if source == "obs" and "next_obs" in first:
             paths["next_observations"] = renamed(paths["observations"], "obs", "next_obs")
-    if names_any(options):
+    if names_any(options) or not usual:
         paths = with_named(paths, headers(first), options, notes)
     episodes = read_fields(data, [(name, paths) for name in names])
     # LIBERO stores with each action the observation that it led to.
