@@ -49,6 +49,12 @@ def test_other_meanings_of_terminal():
     assert terminated(dualiq.load(arrays | {"timeouts": last & ~fell})) == expected
 
 
+def test_arrays_that_only_share_a_clues_name_change_nothing():
+    arrays = {"obs": np.arange(6), "terminals": [0, 1, 0, 0, 0, 1]}
+    for other in ({"discount": np.full(6, 0.99)}, {"masks": np.ones(6)}, {"lengths": [9]}):
+        assert terminated(dualiq.load(arrays | other)) == [True, True]
+
+
 def test_an_action_stored_with_the_observation_it_led_to_is_moved_back():
     arrays = {"observation": [0, 1, 3.0], "action": [0, 1, 2.0], "reward": [0, 5, 6]}
     data = dualiq.load({"obs": arrays.pop("observation"), "discount": [1, 1, 0]} | arrays)

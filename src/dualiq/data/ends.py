@@ -157,7 +157,9 @@ def reconciled(datasets: Sequence[Kind]) -> list[Kind]:
             terminated = np.where(own["length"] > limit, terminated, own["length"] < limit)
         terminated = np.where(own["marked"], own["length"] != (limit or marked_limit), terminated)
         # A source that showed this very limit needs no second opinion.
-        terminated = np.where((own["limit"] == limit) & (limit > 0), data.terminals[rows], terminated)
+        terminated = np.where(
+            (own["limit"] == limit) & (limit > 0), data.terminals[rows], terminated
+        )
         decided.append(_with_ends(data, rows, terminated, limit or marked_limit))
     return decided
 

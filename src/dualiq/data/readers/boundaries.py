@@ -32,7 +32,12 @@ def flat_log(fields: dict[str, Any], notes: list[str], options: ReadOptions) -> 
         return log  # assembling it says what is wrong
     per_episode = first.ndim > 2 and np.shape(log.lengths) == (rows,)
     if log.episode_ids is None and not per_episode and not _is_grid(clues.get("starts")):
-        log.episode_ids = _episode_ids(clues, rows)
+        try:
+            log.episode_ids = _episode_ids(clues, rows)
+        except DualiqError as error:
+            if log.terminals is log.timeouts is log.dones is None:
+                raise
+            notes.append(f"Only flags divide the episodes, because {error}")
     _read_terminations(log, clues.get("continues"), rows, options)
     if observed > rows and log.next_observations is None and np.ndim(log.rewards) < 3:
         _split_off_last_observations(log, observations, rows)
@@ -87,11 +92,11 @@ def _read_terminations(
         flag = log.dones if log.terminals is None else log.terminals
         if flag is not None and np.size(flag) == rows:
             # OGBench's masks are also 0 wherever the task is solved, with no reset.
-            log.dones, stopped = flag, stopped & (np.ravel(flag) != 0)
-        if flag is not None or stopped.mean() < 0.5:
-            log.terminals = stopped
+            stopped &= np.ravel(flag) != 0
+        if stopped.any() and (flag is not None or stopped.mean() <= 0.5):
+            log.dones, log.terminals = flag, stopped
             log.notes.append("Episodes terminate where the mask or discount is 0.")
-        return
+            return
     if log.terminals is None or np.size(log.terminals) != rows:
         return
     terminals = np.ravel(log.terminals) != 0

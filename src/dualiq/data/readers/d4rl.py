@@ -10,7 +10,7 @@ from dualiq.data.axes import step_axes
 from dualiq.data.hdf5 import Hdf5
 from dualiq.data.log import Log, ReadOptions
 from dualiq.data.readers.boundaries import CLUES, flat_log
-from dualiq.data.readers.grouped import headers, observation_paths, read_fields, renamed
+from dualiq.data.readers.grouped import header, headers, observation_paths, read_fields, renamed
 from dualiq.data.readers.naming import (
     NAMING,
     Header,
@@ -84,6 +84,7 @@ def read_flat(
     """Arrays with these names and headers, of which `read` fetches those in use."""
     notes: list[str] = []
     paths: dict[str, Any] = present_fields(arrays)
+    paths = {f: name for f, name in paths.items() if f not in CLUES or _is_clue(arrays[name])}
     groups = present_fields({name.partition("/")[0] for name in arrays if "/" in name})
     if "observations" in groups and "observations" not in paths and options.observations is None:
         found = named(arrays, [groups["observations"]])
@@ -116,8 +117,11 @@ def read_d4rl(file: Hdf5, options: ReadOptions) -> Log:
 def usual_paths(group: Hdf5, options: ReadOptions, notes: list[str]) -> dict[str, Any]:
     """Where a group keeps each field, going by the names alone."""
     paths: dict[str, Any] = present_fields(group)
-    # Such names as `masks` also serve for other things.
-    paths = {f: name for f, name in paths.items() if f not in CLUES or not group.is_group(name)}
+    paths = {
+        f: name
+        for f, name in paths.items()
+        if f not in CLUES or (not group.is_group(name) and _is_clue(header(group.dataset(name))))
+    }
     if options.actions is None and "actions" in paths and group.is_group(paths["actions"]):
         raise undecided("actions", headers(group))
     if options.observations is None and (name := paths.get("observations")):
@@ -131,6 +135,11 @@ def usual_paths(group: Hdf5, options: ReadOptions, notes: list[str]) -> dict[str
         if following := paths.get("next_observations"):
             paths["next_observations"] = renamed(paths["observations"], name, following)
     return paths
+
+
+def _is_clue(array: Header) -> bool:
+    """Such names as `masks` also serve for other things."""
+    return array.dtype.kind in "biuf" and 1 <= len(array.shape) <= 2
 
 
 def _finished(fields: dict[str, Any], notes: list[str], options: ReadOptions) -> Log:
