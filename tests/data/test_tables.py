@@ -1,13 +1,19 @@
+import io
+import json
 import re
 
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import dualiq
 import writers
 from dualiq import DualiqError
+from dualiq.judging.fitting import fitted_to
+from dualiq.policy.models import Model
 from writers import make_episodes
 
 CLEAN = """episode,obs_0,obs_1,action_0,reward,terminal
@@ -152,3 +158,100 @@ def test_frames_may_hold_dicts_matrices_and_unused_odds_and_ends():
     cells = {"obs": [{"x": 1.0, "y": 2.0}] * 2, "action": [np.eye(2)] * 2, "note": ["a", 3]}
     data = dualiq.load(pd.DataFrame(cells))
     assert (list(data.layout.shapes), data.actions.shape) == (["obs/x", "obs/y"], (2, 4))
+
+
+def test_quoted_cells_may_break_lines(read):
+    assert list(read('obs_v,"obs_angle\n(rad)"\n1.5,2.5\n').layout.shapes)[1] == "obs_angle (rad)"
+    start = 'obs,note\n1.5,"a\nb\nc"\n2.5,x\n'
+    for last, message in (("oops,y\n", "'oops' at line 6"), ("1.5,y,z\n", "line 6 has 3")):
+        with pytest.raises(DualiqError, match=message):
+            read(start + last)
+
+
+def test_a_large_file_reads_as_a_small_one_does(read):
+    header, _, rows = CLEAN.replace("episode", "part").partition("\n")
+    large = f"{header}\n{rows * 15_000}"
+    expected = np.tile(read(CLEAN).observations, (15_000, 1))
+    for text in (large, large + "\n,,,,,\n", large + "  \n"):
+        assert_array_equal(read(text).observations, expected)
+    for cell, message in (("n/a", "'n/a' at line 60002"), ("", "NaN at line 60002")):
+        with pytest.raises(DualiqError, match=message):
+            read(f"{large}1,{cell},1,1,1,0\n")
+
+
+def test_json_lines_are_a_table(read):
+    rows = pd.read_csv(io.StringIO(CLEAN)).to_dict("records")
+    assert_same(read("\ufeff\n" + "\r\n".join(map(json.dumps, rows))), read(CLEAN))
+    for text in (json.dumps(rows), json.dumps({"steps": rows}), '{"obs": 1}\n{"obs": '):
+        with pytest.raises(DualiqError, match="JSON Lines"):
+            read(text)
+
+
+def test_rllibs_steps_and_batches(read):
+    steps = {
+        "eps_id": [7, 7, 3],
+        "t": [0, 1, 0],
+        "obs": [[0.0, 1.0], [1.0, 1.0], [5.0, 1.0]],
+        "new_obs": [[1.0, 1.0], [2.0, 1.0], [6.0, 1.0]],
+        "actions": [0, 1, 1],
+        "prev_actions": [0, 0, 0],
+        "action_dist_inputs": [[0.0, 0.0]] * 3,
+        "rewards": [1.0, 2.0, 3.0],
+        "terminateds": [False, True, False],
+        "truncateds": [False, False, True],
+    }
+    data = read(json.dumps(steps | {"type": "SampleBatch"}))
+    assert_same(data, dualiq.load(pd.DataFrame(steps)))
+    assert (data.returns.tolist(), data.terminals.tolist()) == ([3, 3], [False, True, False])
+    assert data.next_observations[:, 0].tolist() == [1, 2, 6]
+    with pytest.raises(DualiqError, match="output_compress_columns"):
+        read(json.dumps(steps | {"obs": "BCJNGGhA"}))
+
+
+@pytest.mark.parametrize("paid_on", [1, 2])
+def test_an_rlds_last_row_is_only_an_observation(paid_on):
+    t = np.tile(np.arange(3), 2)
+    flags = {"is_first": t == 0, "is_last": t == 2, "is_terminal": np.arange(6) == 2}
+    data = dualiq.load({"state": t * 1.0, "action": t / 7, "reward": (t == paid_on) * 1.0, **flags})
+    assert data.rewards.tolist() == [0, 1, 0, 1]
+    assert data.next_observations.ravel().tolist() == [1, 2, 1, 2]
+    assert data.terminals.tolist() == [False, True, False, False]
+
+
+def test_a_flag_may_say_that_the_episode_goes_on(read):
+    assert read("obs,not_done\n1,1\n2,0\n3,1\n").terminals.tolist() == [False, True, False]
+
+
+@settings(max_examples=20, deadline=None, derandomize=True)
+@given(st.lists(st.integers(10, 30), min_size=2, max_size=6), st.booleans())
+def test_shuffled_transitions_find_their_episodes(lengths, as_table):
+    rng = np.random.default_rng(0)
+    walks = [rng.normal(size=length + 1) for length in lengths]
+    order = rng.permutation(sum(lengths))
+    columns = {
+        "observations": np.concatenate([walk[:-1] for walk in walks])[order],
+        "next_observations": np.concatenate([walk[1:] for walk in walks])[order],
+        "rewards": np.concatenate([np.arange(length) for length in lengths])[order],
+        "terminals": np.isin(order + 1, np.cumsum(lengths)),
+    }
+    data = dualiq.load(pd.DataFrame(columns) if as_table else columns)
+    assert sorted(data.lengths) == sorted(lengths)
+    assert data.rewards.tolist() == [step for length in data.lengths for step in range(length)]
+
+
+def test_transitions_that_do_not_chain_are_called_so():
+    now, then = np.random.default_rng(0).normal(size=(2, 50))
+    data = dualiq.load({"state": now, "next_state": then})
+    assert any("cannot be put back in order" in note for note in data.notes)
+
+
+def test_numbered_columns_keep_their_names():
+    def table(*names):
+        return dualiq.load({name: [0.5, 1.5] for name in (*names, "action")})
+
+    data = table("obs_pos_1", "obs_pos_0")
+    assert data.layout.names == {"": ("obs_pos_0", "obs_pos_1")}
+    model = Model(data.layout, None, data.action_space, ())
+    assert fitted_to(table("State Pos 0", "State Pos 1"), model).layout == data.layout
+    with pytest.raises(DualiqError, match="lacks 'obs_pos_0'"):
+        fitted_to(table("obs_vel_0", "obs_vel_1"), model)

@@ -9,6 +9,7 @@ import numpy as np
 from dualiq.data.arrays import flags
 from dualiq.data.log import Log
 
+UNSHUFFLED_NOTE = "The rows were shuffled, and were put in order by their next observations."
 SHUFFLED_NOTE = (
     "Most rows do not follow the row before, and cannot be put back in order. "
     "Episodes and their returns mean nothing here, so do not rank by them."
@@ -43,7 +44,7 @@ def unshuffle(
         notes.append(SHUFFLED_NOTE)
         return None
     order = np.lexsort((-distance, last))
-    notes.append("The rows were shuffled, and were put in order by their next observations.")
+    notes.append(UNSHUFFLED_NOTE)
     return order, np.unique(last[order], return_inverse=True)[1]
 
 

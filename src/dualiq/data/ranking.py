@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from dualiq.data.chaining import UNSHUFFLED_NOTE
 from dualiq.data.dataset import Dataset
 from dualiq.data.grading import NO_GRADE, Grades, Rule, grade
 from dualiq.data.limits import MAX_LEVELS
@@ -43,8 +44,9 @@ def rank(
     names = ", ".join(data.name for data in datasets)
     if all(len(part) == 1 for part in parts):
         which = "all episodes are" if len(datasets) == 1 else "the episodes of each are"
+        why = f" {UNSHUFFLED_NOTE}" if UNSHUFFLED_NOTE in datasets[0].notes else ""
         alike = " and ".join(rule.by for rule in rules)
-        raise DualiqError(f"{names}: {which} alike in {alike}, so it gives no ranking.")
+        raise DualiqError(f"{names}: {which} alike in {alike}, so it gives no ranking.{why}")
     by = rules[0].by if len(rules) == len(datasets) == 1 else ""
     ranked = [replace(level, ranked_by=by) for part in parts for level in part]
     with about(names):

@@ -64,6 +64,7 @@ class Readings:
     offsets: dict[str, tuple[float, ...]] = field(default_factory=dict)  # taken off in float64
     usual: dict[str, tuple[float, ...]] = field(default_factory=dict)  # where none can be carried
     clock: Clock | None = None  # with one, readings may be missing
+    actions: tuple[str, ...] = ()  # the columns of a table with a clock, to read another by
     unnamed: bool = False  # whether the observations are just the columns that had no other role
 
     def column(self, key: str) -> str:

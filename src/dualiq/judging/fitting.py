@@ -10,7 +10,7 @@ from dualiq.data.levels import Levels
 from dualiq.data.loading import load
 from dualiq.data.names import plain, spellings, without_stem
 from dualiq.data.readers.roles import NO_OBSERVATIONS
-from dualiq.data.readings import TIME_OF_DAY, Readings
+from dualiq.data.readings import Readings
 from dualiq.data.recoding import recoded
 from dualiq.data.spaces import Continuous, Discrete, Layout
 from dualiq.errors import DualiqError
@@ -20,7 +20,8 @@ from dualiq.policy.models import Model
 def load_for(model: Model, source: Any, **options: Any) -> Dataset:
     """A table whose columns do not explain themselves gets the names that the model knows."""
     layout = model.layout
-    clock = layout.readings.clock if layout.readings else None
+    readings = layout.readings or Readings()
+    clock = readings.clock
     try:
         data = load(source, **options)
         if data is source or not (clock and data.layout.readings):
@@ -29,9 +30,10 @@ def load_for(model: Model, source: Any, **options: Any) -> Dataset:
         if not (clock or (layout.raw_names and NO_OBSERVATIONS in str(error))):
             raise
     known: dict[str, Any] = {"observations": layout.raw_names}
-    known |= {"actions": model.action_names} if model.action_names else {}
+    if actions := readings.actions or model.action_names:
+        known["actions"] = actions
     if clock:
-        known["time"], known["time_of_day"] = clock.column, TIME_OF_DAY in layout.shapes
+        known["time"], known["time_of_day"] = clock.column, clock.column in layout.raw_names
         known["observations"] = [name for name in layout.raw_names if name != clock.column]
     return load(source, **(known | options))
 

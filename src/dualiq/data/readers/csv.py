@@ -58,7 +58,7 @@ def read_csv(path: Path, options: ReadOptions) -> Log:
         for name in quantities
         if not (name in observed and is_wordy(texts[name]))
     }
-    decimal = options.decimal or "."
+    decimal: str = options.decimal or "."
     if not options.decimal and len(texts) == len(columns):
         decimal = cells.decimal_mark(numbers, header.separator)
     for name in texts:
@@ -80,9 +80,8 @@ def read_cells(
 ) -> tuple[dict[str, pa.ChunkedArray], Cells]:
     """The cells below the header, by column: text, or numbers for `floats` if all of them are."""
     require_memory(3 * path.stat().st_size, "parsing it")
-    table, skipped = (_read_numbers(path, header, floats) if floats else None), []
-    if table is None:
-        table, skipped = _read_text(path, header)
+    table = _read_numbers(path, header, floats) if floats else None
+    table, skipped = _read_text(path, header) if table is None else (table, [])
     columns, lines = _tidied(table, header, skipped)
     cells = Cells(lines)
     for name, text in columns.items():

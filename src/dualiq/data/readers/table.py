@@ -73,7 +73,8 @@ def read_columns(
         timeline = arrange_by_time(table, roles, times.seconds, acting, raised, notes)
         order, ids = timeline.order, timeline.ids
         usual = fill_missing(observed, order, ids, notes)
-        readings = replace(readings, usual=usual, clock=times.clock)
+        acts = tuple(roles.get("actions", ()))
+        readings = replace(readings, usual=usual, clock=times.clock, actions=acts)
     else:
         loose = "next_observations" in roles and acting.all() and not {"episode", "step"} & {*roles}
         chained = arrange_by_chain(values, raised, notes) if loose else None
