@@ -223,8 +223,8 @@ def test_a_flag_may_say_that_the_episode_goes_on(read):
 
 
 @settings(max_examples=20, deadline=None, derandomize=True)
-@given(st.lists(st.integers(10, 30), min_size=2, max_size=6), st.booleans())
-def test_shuffled_transitions_find_their_episodes(lengths, as_table):
+@given(st.lists(st.integers(10, 30), min_size=2, max_size=6))
+def test_shuffled_transitions_find_their_episodes(lengths):
     rng = np.random.default_rng(0)
     walks = [rng.normal(size=length + 1) for length in lengths]
     order = rng.permutation(sum(lengths))
@@ -234,7 +234,9 @@ def test_shuffled_transitions_find_their_episodes(lengths, as_table):
         "rewards": np.concatenate([np.arange(length) for length in lengths])[order],
         "terminals": np.isin(order + 1, np.cumsum(lengths)),
     }
-    data = dualiq.load(pd.DataFrame(columns) if as_table else columns)
+    with pytest.raises(DualiqError, match="rows are shuffled"):
+        dualiq.rank(dualiq.Dataset.from_arrays(**columns), "return")
+    data = dualiq.load(pd.DataFrame(columns))
     assert sorted(data.lengths) == sorted(lengths)
     assert data.rewards.tolist() == [step for length in data.lengths for step in range(length)]
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from dualiq.data.actions import resolve_actions
 from dualiq.data.arrays import as_rows, numeric, one_per_row
-from dualiq.data.chaining import unshuffled
+from dualiq.data.chaining import order_notes
 from dualiq.data.ends import id_ends, resolve_ends
 from dualiq.data.labelling import per_row
 from dualiq.data.limits import MAX_ROWS, blocks
@@ -56,8 +56,7 @@ def assemble(kind: type[Kind], log: Log, options: ReadOptions, name: str) -> Kin
     following, jumps = None, np.zeros(rows, bool)
     if log.next_observations is not None:
         following = _flatten(log.next_observations, layout, "next_observations", rows)
-        if (ordered := unshuffled(log, observations, following, notes)) is not None:
-            return assemble(kind, ordered, options, name)
+        notes += order_notes(log, observations, following)
         jumps = _jumps(observations, following)
     # In rows that mostly chain, a break in the chain is a reset that nothing flagged.
     chained = log.timeouts is None and jumps.mean() < 0.5

@@ -1,22 +1,19 @@
 """Shuffled transitions, put back into episodes by their next observations."""
 
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
-
 import numpy as np
 
 from dualiq.data.arrays import flags
 from dualiq.data.log import Log
 
-UNSHUFFLED_NOTE = "The rows were shuffled, and were put in order by their next observations."
 SHUFFLED_NOTE = (
+    "The rows are shuffled, so episodes and their returns mean nothing. "
+    "As a table, they would be put in order by their next observations."
+)
+_UNCHAINED_NOTE = (
     "Most rows do not follow the row before, and cannot be put back in order. "
-    "Episodes and their returns mean nothing here, so do not rank by them."
+    "If they were shuffled, episodes and their returns mean nothing."
 )
 _SAMPLE = 4096
-_PER_ROW = ("observations", "next_observations", "actions", "rewards", "extras")
-_FLAGS = ("terminals", "timeouts", "dones")
 
 
 def unshuffle(
@@ -41,30 +38,17 @@ def unshuffle(
     for _ in range(rows.bit_length()):
         last, distance = last[last], distance + distance[last]
     if linked.sum() < 0.9 * (~ended).sum() or linked[last].any():
-        notes.append(SHUFFLED_NOTE)
+        notes.append(_UNCHAINED_NOTE)
         return None
     order = np.lexsort((-distance, last))
-    notes.append(UNSHUFFLED_NOTE)
     return order, np.unique(last[order], return_inverse=True)[1]
 
 
-def unshuffled(
-    log: Log, observations: np.ndarray, following: np.ndarray, notes: list[str]
-) -> Log | None:
-    """The log with its rows in order. None if it names its episodes, or stays as it is."""
-    if log.episode_ids is not None or log.labels:
-        return None
-    ended = np.any([flags(getattr(log, name), name, len(following)) for name in _FLAGS], axis=0)
-    if (found := unshuffle(observations, following, ended, notes)) is None:
-        return None
-    order, ids = found
-
-    def ordered(values: Any) -> Any:
-        if isinstance(values, Mapping):
-            return {key: ordered(part) for key, part in values.items()}
-        # A wrong length is left for the check that names it.
-        fits = values is not None and np.shape(values)[:1] == order.shape
-        return np.asarray(values)[order] if fits else values
-
-    fields = {name: ordered(getattr(log, name)) for name in (*_PER_ROW, *_FLAGS)}
-    return replace(log, episode_ids=ids, notes=notes, **fields)
+def order_notes(log: Log, observations: np.ndarray, following: np.ndarray) -> list[str]:
+    """Arrays keep the order of their rows, by which their owner knows them."""
+    notes: list[str] = []
+    if log.episode_ids is not None:
+        return notes
+    names = ("terminals", "timeouts", "dones")
+    ended = np.any([flags(getattr(log, name), name, len(following)) for name in names], axis=0)
+    return [SHUFFLED_NOTE] if unshuffle(observations, following, ended, notes) else notes

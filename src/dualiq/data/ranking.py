@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from dualiq.data.chaining import UNSHUFFLED_NOTE
+from dualiq.data.chaining import SHUFFLED_NOTE
 from dualiq.data.dataset import Dataset
-from dualiq.data.grading import NO_GRADE, Grades, Rule, grade
+from dualiq.data.grading import NO_GRADE, QUANTILES, Grades, Rule, grade
 from dualiq.data.limits import MAX_LEVELS
 from dualiq.data.recoding import without_ranking_columns
 from dualiq.data.splitting import cut_after
@@ -35,6 +35,9 @@ def rank(
     if order is not None and len(written) > 1:
         raise DualiqError("with several rules, each carries its own order, as in operator=A,B.")
     rules = [Rule.parse(text, order, levels) for text in written]
+    for data in datasets:
+        if SHUFFLED_NOTE in data.notes and any(rule.by in QUANTILES for rule in rules):
+            raise DualiqError(f"{data.name} cannot be ranked by its episodes. {SHUFFLED_NOTE}")
     datasets = [without_ranking_columns(data, [rule.by for rule in rules]) for data in datasets]
     graded = [grade(datasets, rule) for rule in rules]
     parts = []
@@ -44,9 +47,8 @@ def rank(
     names = ", ".join(data.name for data in datasets)
     if all(len(part) == 1 for part in parts):
         which = "all episodes are" if len(datasets) == 1 else "the episodes of each are"
-        why = f" {UNSHUFFLED_NOTE}" if UNSHUFFLED_NOTE in datasets[0].notes else ""
         alike = " and ".join(rule.by for rule in rules)
-        raise DualiqError(f"{names}: {which} alike in {alike}, so it gives no ranking.{why}")
+        raise DualiqError(f"{names}: {which} alike in {alike}, so it gives no ranking.")
     by = rules[0].by if len(rules) == len(datasets) == 1 else ""
     ranked = [replace(level, ranked_by=by) for part in parts for level in part]
     with about(names):

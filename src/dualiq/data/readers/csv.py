@@ -1,9 +1,10 @@
 """CSV as people save it: any usual separator, decimal commas, titles and blank rows."""
 
 import csv
+import mmap
 import re
 from collections import deque
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import reduce
 from itertools import islice
@@ -49,7 +50,7 @@ def read_csv(path: Path, options: ReadOptions) -> Log:
     ids, times = roles.get("episode", []), roles.get("time", [])
     observed = roles["observations"] + roles.get("next_observations", [])
     quantities = [name for used in roles.values() for name in used if name not in flags + ids]
-    columns, cells = read_cells(path, header, _plain_numbers(path, header, roles, options))
+    columns, cells = read_cells(path, header, _plain_kinds(path, header, roles, options))
     texts = {name: text for name, text in columns.items() if pa.types.is_string(text.type)}
     dated = [name for name in times if name in texts and _is_dated(texts[name])]
     quantities = [name for name in quantities if name in texts and name not in dated]
@@ -61,6 +62,8 @@ def read_csv(path: Path, options: ReadOptions) -> Log:
     decimal: str = options.decimal or "."
     if not options.decimal and len(texts) == len(columns):
         decimal = cells.decimal_mark(numbers, header.separator)
+    for name in set(flags) - texts.keys():
+        columns[name] = columns[name].fill_null(False)
     for name in texts:
         if name in quantities:
             if name in numbers:  # and otherwise categories
@@ -76,11 +79,11 @@ def read_csv(path: Path, options: ReadOptions) -> Log:
 
 
 def read_cells(
-    path: Path, header: Header, floats: Collection[str] = ()
+    path: Path, header: Header, kinds: Mapping[str, pa.DataType] | None = None
 ) -> tuple[dict[str, pa.ChunkedArray], Cells]:
-    """The cells below the header, by column: text, or numbers for `floats` if all of them are."""
+    """The cells below the header, by column: text, or of the given `kinds` if all cells fit."""
     require_memory(3 * path.stat().st_size, "parsing it")
-    table = _read_numbers(path, header, floats) if floats else None
+    table = _read_numbers(path, header, kinds) if kinds else None
     table, skipped = _read_text(path, header) if table is None else (table, [])
     columns, lines = _tidied(table, header, skipped)
     cells = Cells(lines)
@@ -119,28 +122,30 @@ def _is_dated(text: pa.ChunkedArray) -> bool:
     return bool(pc.any(pc.match_substring_regex(text[:100], r"\d[-/: ]\w|\.\d+\.")).as_py())
 
 
-def _plain_numbers(path: Path, header: Header, roles: Roles, options: ReadOptions) -> list[str]:
-    """The columns of a large file whose first rows leave no doubt that they hold fractions."""
+def _plain_kinds(
+    path: Path, header: Header, roles: Roles, options: ReadOptions
+) -> dict[str, pa.DataType]:
+    """The columns of a large file whose first rows show them to hold fractions or flags."""
     # Where semicolons separate, a point may group thousands.
     if path.stat().st_size < LARGE or options.decimal == "," or header.separator == ";":
-        return []
+        return {}
     lines = _first_text(path).split("\n")[header.skipped + 1 : -1][:HEADER_LINES]
-    rows = [line.split(header.separator) for line in lines]
-    measured = ("observations", "next_observations", "actions", "reward", "cost")
-    wanted = {name for role in measured for name in roles.get(role, [])}
-    return [
-        name
-        for n, name in enumerate(header.names)
-        if name in wanted
-        and any(len(row) == len(header.names) and re.match(r"-?\d*\.\d+$", row[n]) for row in rows)
-    ]
+    rows = [row for line in lines if len(row := line.split(header.separator)) == len(header.names)]
+    first = dict(zip(header.names, zip(*rows, strict=True), strict=False))
+
+    def showing(pattern: str, *wanted: str) -> list[str]:
+        names = [name for role in wanted for name in roles.get(role, []) if name in first]
+        return [name for name in names if any(re.fullmatch(pattern, cell) for cell in first[name])]
+
+    fractions = showing(r"-?\d*\.\d+", "observations", "next_observations", "actions", "reward")
+    flags = showing(r"(?i)0|1|true|false", "start", *FLAGS) if fractions else []
+    return dict.fromkeys(fractions, pa.float64()) | dict.fromkeys(flags, pa.bool_())
 
 
-def _read_numbers(path: Path, header: Header, floats: Collection[str]) -> pa.Table | None:
+def _read_numbers(path: Path, header: Header, kinds: Mapping[str, pa.DataType]) -> pa.Table | None:
     """None if any row or cell is irregular, which only reading it as text can explain."""
-    kinds = [pa.float64() if name in floats else pa.string() for name in header.names]
     try:
-        return _parse(path, header, kinds, None)
+        return _parse(path, header, [kinds.get(name, pa.string()) for name in header.names], None)
     except pa.ArrowInvalid:
         return None
 
@@ -181,13 +186,20 @@ def _parse(
         pyarrow.csv.ParseOptions(
             delimiter=header.separator,
             ignore_empty_lines=False,
-            newlines_in_values=True,
+            newlines_in_values=_has_quotes(path, header),
             invalid_row_handler=on_ragged,
         ),
         pyarrow.csv.ConvertOptions(
             column_types=dict(zip(numbered, kinds, strict=True)), null_values=[""]
         ),
     )
+
+
+def _has_quotes(path: Path, header: Header) -> bool:
+    """Without any below the header, the file can be cut at line ends and parsed in parallel."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        above = sum(map(len, islice(file, header.skipped + 1)))
+        return above == len(content) or content.find(b'"', above) >= 0
 
 
 def _line_of(path: Path, header: Header, record: int) -> int:

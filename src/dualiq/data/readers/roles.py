@@ -127,6 +127,7 @@ def header_likeness(names: Sequence[str], options: ReadOptions) -> int:
         any(re.fullmatch(pattern, plain(name)) for pattern in usual)
         or any(matches(name, pattern) for pattern in given)
         for name in names
+        if given or not re.match(r"[-+]?\.?\d", name)  # rows of numbers are many
     )
 
 

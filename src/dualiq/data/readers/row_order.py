@@ -76,7 +76,11 @@ def arrange_by_chain(
     ends = [flags for role, flags in raised.items() if role != "start"]
     ended = np.any([np.zeros(len(values["observations"]), bool), *ends], axis=0)
     found = unshuffle(values["observations"], values["next_observations"], ended, notes)
-    return None if found is None else (found[0], found[1][np.argsort(found[0])])
+    if found is None:
+        return None
+    notes.append("The rows were shuffled, and were put in order by their next observations.")
+    order, ids = found
+    return order, ids[np.argsort(order)]
 
 
 def arrange_rows(
