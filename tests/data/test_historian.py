@@ -122,6 +122,21 @@ def test_missing_readings_are_carried_forward_and_counted(read):
     assert any("level 3, mode 1" in note for note in data.notes)
 
 
+def test_every_format_reads_a_status_and_nan_as_missing(read, tmp_path):
+    log = plant().astype({"level": object, "Timestamp": str})
+    log.loc[5, "level"], log.loc[7, "meter"] = "Bad", np.nan
+    (tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, log.to_dict("records"))))
+    for source in (log, tmp_path / "log.jsonl"):
+        assert_array_equal(dualiq.load(source, **OPTIONS).observations, read(log).observations)
+
+
+@pytest.mark.parametrize("cell", ["$0.12", "12 kW", "40%", "\uff11.\uff12"])
+def test_a_dressed_up_number_is_neither_a_category_nor_missing(cell, read):
+    log = plant().assign(price=[cell, "3"] * 48)
+    with pytest.raises(DualiqError, match="line 2, which is not a number"):
+        read(log)
+
+
 def test_rows_without_an_action_or_a_cost_split_the_log(read):
     log = plant(20)
     log.loc[[0, 5, 6], "valve"] = log.loc[12, "cost"] = np.nan
@@ -233,3 +248,16 @@ def test_a_short_fresh_file_with_fewer_categories_fits_the_run(run):
         assert_allclose(data.observations, policy.layout.flatten(fresh), atol=1e-5)
     with pytest.raises(DualiqError, match="never had"):
         fitted_to(load_for(policy, fresh.assign(MODE="Boil")), policy)
+
+
+def test_onnx_gives_a_sound_action_for_nan_where_the_policy_refuses_it(tmp_path):
+    states = np.random.default_rng(0).uniform(-1, 1, (96, 2))
+    data = dualiq.Dataset.from_arrays(states, -states)
+    policy = dualiq.train(data, tmp_path, method="bc", steps=20, assess=False, quiet=True).policy()
+    faulty = np.float32([[np.nan, 0], [0, -np.inf], [3e38, 0]])
+    session = onnxruntime.InferenceSession(to_onnx(policy, novelty=True).SerializeToString())
+    action, novelty = session.run(["action", "novelty"], {"observation": faulty})
+    assert (np.abs(action) <= 1).all()
+    assert (novelty > 1).all()
+    with pytest.raises(DualiqError, match=r"NaN or infinity, in observation\[0\]"):
+        policy(faulty)

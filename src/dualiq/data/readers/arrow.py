@@ -45,6 +45,16 @@ class Columns:
         rows = sum(pq.read_metadata(path).num_rows for path in paths)
         return Columns(pq.read_schema(paths[0]), rows, batches)
 
+    def with_columns(self, columns: dict[str, Any]) -> "Columns":
+        """With these in place of the columns of their names."""
+
+        def batches(names: list[str]) -> Iterator[pa.RecordBatch]:
+            whole = {n: columns[n] if n in columns else self.column(n) for n in names}
+            return iter(pa.table(whole).to_batches(BATCH_ROWS))
+
+        fields = [(f.name, columns.get(f.name, f).type) for f in self.schema]
+        return Columns(pa.schema(fields), self.rows, batches, self.place)
+
     def column(self, name: str) -> pa.ChunkedArray:
         """Whole, in its own type: for ids and labels."""
         return pa.chunked_array([batch[name] for batch in self.batches([name])])

@@ -9,11 +9,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dualiq.data.readers.arrow import Columns, is_text
 from dualiq.data.readings import NO_READING
 from dualiq.errors import DualiqError
 
 NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)$"
 WHOLE = r"^-?\d{1,15}$"
+# A fraction, a sum of money or a number with its unit is never a category.
+MEASURED = r"^[-+−]?(\pN*[.,\x{ff0e}]\pN|\p{Sc} ?\d|\d+( [\pL/]{1,4}| ?[%°\p{Sc}]\pL?)$)"
 WORDS = {"true": "1", "yes": "1", "on": "1", "false": "0", "no": "0", "off": "0"}
 SUMMARY = r"(?i)^((grand |sub)?totals?|sum|average|avg|mean|median|min|max|count|std)\b"
 SAMPLE = 4096  # the cells by which a column's kind is judged
@@ -25,9 +28,10 @@ Text: TypeAlias = pa.ChunkedArray
 @dataclass(frozen=True)
 class Cells:
     lines: np.ndarray  # the file's line for each row
+    unit: str = "line"
 
     def place(self, row: int) -> str:
-        return f"line {self.lines[row]}"
+        return f"{self.unit} {self.lines[row]}"
 
     def decimal_mark(self, columns: Mapping[str, Text], separator: str) -> str:
         scalars = {name: text for name, text in columns.items() if not _is_list(text)}
@@ -71,7 +75,7 @@ class Cells:
             )
             lists = pc.split_pattern_regex(inner, r"[;\s]+" if mark == "," else r"[,;\s]+")
             owners = pc.list_parent_indices(lists).to_numpy()
-            values = Cells(self.lines[owners]).numbers(name, lists.flatten(), mark)
+            values = Cells(self.lines[owners], self.unit).numbers(name, lists.flatten(), mark)
             return pa.ListArray.from_arrays(lists.offsets, values, mask=lists.is_null())
         if decimal == ",":
             if _any(points := pc.match_substring(text, ".")):
@@ -113,6 +117,21 @@ class Cells:
         return DualiqError(f"column {name!r} holds {value!r} at {self.place(row)}, {problem}.")
 
 
+def with_numbers(table: Columns, roles: Mapping[str, list[str]], decimal: str) -> Columns:
+    """One status among its readings turns a data frame's whole column into text."""
+    observed = [*roles["observations"], *roles.get("next_observations", [])]
+    paid = [name for role in ("actions", "reward", "cost") for name in roles.get(role, [])]
+    cells, parsed = Cells(np.arange(table.rows), "row"), {}
+    for name in observed + paid:
+        if is_text(table.schema.field(name).type):
+            text = pc.utf8_trim_whitespace(table.column(name).cast(pa.string()))
+            text = pc.if_else(pc.equal(text, ""), None, text)
+            if name in paid or not is_wordy(text):
+                text = without_statuses(text) if "time" in roles else text
+                parsed[name] = cells.numbers(name, text, decimal)
+    return table.with_columns(parsed) if parsed else table
+
+
 def is_wordy(text: Text) -> bool:
     """Whether a column holds categories, rather than numbers with a stray word among them."""
     sample = text.take(np.arange(0, len(text), len(text) // SAMPLE + 1)).drop_null()
@@ -122,7 +141,7 @@ def is_wordy(text: Text) -> bool:
     words = cells.filter(pc.invert(numeric))
     if _is_list(text) or _all(pc.is_in(words, pa.array(list(WORDS)))):
         return False
-    measured = _any(pc.match_substring_regex(cells, r"^[-+−]?\d*[.,]\d"))
+    measured = _any(pc.match_substring_regex(cells, MEASURED))
     dated = _all(pc.match_substring_regex(cells, r"^\d+\.\d+\.\d"))
     return dated or (not measured and len(words) > 0.1 * len(cells))
 
@@ -131,7 +150,7 @@ def without_statuses(text: Text) -> Text:
     """A historian writes `Bad` or `I/O Timeout` where it has no reading."""
     lower = pc.utf8_lower(text)
     status = pc.and_not(
-        pc.match_substring_regex(lower, r"^\D*$|^#"), pc.is_in(lower, pa.array(list(WORDS)))
+        pc.match_substring_regex(lower, r"^\PN*$|^#"), pc.is_in(lower, pa.array(list(WORDS)))
     )
     return pc.if_else(status, None, text)
 

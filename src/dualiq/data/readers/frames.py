@@ -30,4 +30,4 @@ def _column(values: Any) -> pa.Array:
     try:
         return pa.array(cells, from_pandas=True)
     except (pa.ArrowInvalid, pa.ArrowTypeError):
-        return pa.array(list(map(str, cells)))
+        return pa.array([None if cell is None else str(cell) for cell in cells])

@@ -1,27 +1,36 @@
 """JSON Lines: an object for each step, or RLlib's batches."""
 
+import json
+from dataclasses import replace
 from pathlib import Path
-
-import pyarrow as pa
-import pyarrow.json
+from typing import Any
 
 from dualiq.data.limits import require_memory
 from dualiq.data.log import Log, ReadOptions
-from dualiq.data.readers.arrow import Columns, struct_leaves
+from dualiq.data.readers.frames import frame_columns
 from dualiq.data.readers.table import read_columns
 from dualiq.errors import DualiqError
 
 
 def read_json_lines(path: Path, options: ReadOptions) -> Log:
-    size = path.stat().st_size
-    require_memory(3 * size, "parsing it")
-    try:
-        # In one block, a column's type is judged by all its values.
-        whole = pyarrow.json.ReadOptions(block_size=min(size + 1, 2**30))
-        table = pyarrow.json.read_json(pa.OSFile(str(path)), whole)
-    except pa.ArrowInvalid as error:
-        raise DualiqError(f"it is not JSON Lines with an object for each step: {error}") from error
-    if len(table) == 1 and "eps_id" not in table.column_names:
+    require_memory(10 * path.stat().st_size, "parsing it")
+    # PyArrow's parser refuses the NaN that Python's own writes.
+    with path.open(encoding="utf-8-sig") as file:
+        rows = {n: _object(line, n) for n, line in enumerate(file, 1) if line.strip()}
+    names = dict.fromkeys(name for row in rows.values() for name in row)
+    if len(rows) == 1 and "eps_id" not in names:
         raise DualiqError("it is one JSON object; write JSON Lines, with an object for each step.")
-    columns = Columns.of_table(pa.table(struct_leaves(table)), place=lambda n: f"object {n + 1}")
-    return read_columns(columns, options, "JSON Lines")
+    lines = list(rows)
+    table = frame_columns({name: [row.get(name) for row in rows.values()] for name in names})
+    return read_columns(replace(table, place=lambda n: f"line {lines[n]}"), options, "JSON Lines")
+
+
+def _object(line: str, number: int) -> dict[str, Any]:
+    problem = f"line {number} is not a whole JSON object; JSON Lines has one on each line."
+    try:
+        row = json.loads(line)
+    except json.JSONDecodeError as error:
+        raise DualiqError(problem) from error
+    if not isinstance(row, dict):
+        raise DualiqError(problem)
+    return row

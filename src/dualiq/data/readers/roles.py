@@ -38,7 +38,7 @@ _NOT_AN_ACTION = (
 _DOUBTFUL = r"(^|_)(prev|previous|last|id|time|timestamp|(log)?probs?)($|_)"
 # What is known only after acting, or says who acted: a policy must not lean on either.
 _HINDSIGHT = (
-    rf"{SUCCESS}|(.+_)?(costs?|rewards?|returns?|score|operator|user|crew|comments?|notes?)"
+    rf"{SUCCESS}|(.+_)?(costs?|rewards?|returns?|score|operator|user|crew|comments?|notes?|remarks?)"
     r"|operator_.+|(next|new)_.+|.+_next"
 )
 ROLES = (*_STEMS, *_SINGLE)

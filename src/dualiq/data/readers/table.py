@@ -12,6 +12,7 @@ from dualiq.data.limits import MAX_MAGNITUDE, require_memory
 from dualiq.data.log import Log, ReadOptions
 from dualiq.data.names import plain
 from dualiq.data.readers.arrow import Columns, innermost, is_numeric, is_text
+from dualiq.data.readers.cells import with_numbers
 from dualiq.data.readers.features import without_bookkeeping
 from dualiq.data.readers.labels import labels_and_extras
 from dualiq.data.readers.observing import Observed, fill_missing, observe, observe_next
@@ -51,6 +52,7 @@ def read_columns(
     roles = dict(roles or find_roles(table.schema.names, options))
     require_memory(4 * table.rows * sum(map(len, roles.values())), "the data that it declares")
     notes = [f"Format: {kind}."]
+    table = with_numbers(table, roles, options.decimal or ".")
     roles["observations"] = without_bookkeeping(table, roles["observations"], options, notes)
     keyed = keyed or not is_positional(roles["observations"])
     if keyed:

@@ -35,6 +35,7 @@ def read_times(table: Columns, name: str, notes: list[str]) -> Times:
         ticks = table.matrix([name], np.float64)[:, 0]
         seconds = ticks / ticks_per_second(ticks.min())
         unix = seconds.min() >= EARLIEST_UNIX_TIME
+        notes.append(f"Column {name} is read as {'Unix times' if unix else 'seconds'}.")
         return Times(seconds, seconds if unix else None, Clock(name, zone="UTC" if unix else None))
     if is_text(column.type):
         return _from_text(table, name, pc.utf8_trim_whitespace(column), notes)
