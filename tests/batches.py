@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp
 
-from dualiq.methods.cloning import ONE_STEP
+from dualiq.methods.actor_settings import ONE_STEP
 from dualiq.methods.contract import Batch, Step
 from dualiq.methods.registry import methods
 from dualiq.networks.shapes import Shapes

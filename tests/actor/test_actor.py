@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import dualiq
 from dualiq import Dataset, DualiqError
-from dualiq.methods.cloning import ActorSettings
+from dualiq.methods.actor_settings import ActorSettings
 from dualiq.methods.registry import methods
 from dualiq.policy.export import to_onnx
 from exporting import check_export

@@ -21,8 +21,8 @@ from dualiq.judging.findings import ranking_warnings, read_assessment
 from dualiq.judging.fitting import require_fit
 from dualiq.judging.selection import sampled, save_held_out
 from dualiq.judging.sorting import sort_into_levels
+from dualiq.methods.actor_settings import ActorSettings
 from dualiq.methods.choosing import choose_method
-from dualiq.methods.cloning import ActorSettings
 from dualiq.methods.contract import Method
 from dualiq.methods.registry import find_method
 from dualiq.policy.guide import Guide

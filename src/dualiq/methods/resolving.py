@@ -6,7 +6,8 @@ from typing import Any
 from dualiq.data.levels import Levels
 from dualiq.data.validation import validate
 from dualiq.errors import DualiqError
-from dualiq.methods.cloning import ActorSettings, CloningSettings
+from dualiq.methods.actor_settings import ActorSettings
+from dualiq.methods.cloning import CloningSettings
 from dualiq.methods.contract import Method, Settings
 
 ACTOR_ONLY = ActorSettings.model_fields.keys() - CloningSettings.model_fields.keys()

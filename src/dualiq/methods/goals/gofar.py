@@ -5,7 +5,8 @@ from typing import ClassVar
 import jax.numpy as jnp
 from pydantic import NonNegativeFloat, PositiveFloat
 
-from dualiq.methods.cloning import ONE_STEP, trained_actor
+from dualiq.methods.actor_settings import ONE_STEP
+from dualiq.methods.cloning import trained_actor
 from dualiq.methods.contract import Batch, Form, Method, Needs, OpenShare, Stage
 from dualiq.methods.parts.dual_v import DualVStageSettings, dual_v_stage, pointwise
 from dualiq.methods.parts.values import DivergenceSettings

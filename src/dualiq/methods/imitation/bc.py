@@ -6,13 +6,8 @@ from typing import Any, ClassVar, Literal, Self
 from dualiq.data.dataset import Dataset
 from dualiq.data.levels import Levels
 from dualiq.errors import DualiqError
-from dualiq.methods.cloning import (
-    ONE_STEP,
-    PLAIN_ACTOR,
-    ActorSettings,
-    cloning_stage,
-    trained_actor,
-)
+from dualiq.methods.actor_settings import ONE_STEP, PLAIN_ACTOR, ActorSettings
+from dualiq.methods.cloning import cloning_stage, trained_actor
 from dualiq.methods.contract import Draw, Method, Needs, Share, Stage
 from dualiq.methods.parts.level_weights import LevelWeights, require_one_per_level
 from dualiq.networks.shapes import Shapes

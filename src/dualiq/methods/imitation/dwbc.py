@@ -7,13 +7,8 @@ from jax.lax import stop_gradient
 from jaxtyping import Array
 from pydantic import Field, PositiveFloat
 
-from dualiq.methods.cloning import (
-    ActorSettings,
-    actor_optimiser,
-    cloned,
-    new_actor,
-    trained_actor,
-)
+from dualiq.methods.actor_settings import ActorSettings
+from dualiq.methods.cloning import actor_optimiser, cloned, new_actor, trained_actor
 from dualiq.methods.contract import (
     Batch,
     Draw,

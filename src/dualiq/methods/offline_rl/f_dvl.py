@@ -66,7 +66,7 @@ def stages(settings: _Settings, shapes: Shapes) -> list[Stage]:
 
 F_DVL = Method(
     name="f-dvl",
-    summary="Dual-V learning from logged rewards. The default for one data set that has them.",
+    summary="Dual-V learning from logged rewards. The usual default for one set that has them.",
     settings=FDVLSettings,
     needs=Needs(rewards=True),
     stages=stages,

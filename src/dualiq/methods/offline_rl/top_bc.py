@@ -10,7 +10,8 @@ from pydantic import Field
 
 from dualiq.data.levels import Levels
 from dualiq.errors import DualiqError
-from dualiq.methods.cloning import ActorSettings, cloning_stage, trained_actor
+from dualiq.methods.actor_settings import ActorSettings
+from dualiq.methods.cloning import cloning_stage, trained_actor
 from dualiq.methods.contract import (
     AUTO,
     AutoFloat,

@@ -11,7 +11,8 @@ from pydantic import NonNegativeFloat
 from dualiq.duality.bellman import discounted_next_value, masked_mean
 from dualiq.duality.dual import dual_objective, normalised_kl_objective
 from dualiq.duality.in_sample import advantage_weights
-from dualiq.methods.cloning import ActorSettings, actor_optimiser, cloned, new_actor
+from dualiq.methods.actor_settings import ActorSettings
+from dualiq.methods.cloning import actor_optimiser, cloned, new_actor
 from dualiq.methods.contract import Batch, Draw, Metrics, Results, Share, Source, Stage, Step
 from dualiq.methods.descent import Adam, Networks, descent
 from dualiq.methods.parts.values import DivergenceSettings, ValueSettings

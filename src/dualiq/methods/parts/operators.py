@@ -15,13 +15,8 @@ from jax.nn import sigmoid
 from jax.scipy.special import log_ndtr
 from jaxtyping import Array
 
-from dualiq.methods.cloning import (
-    ActorSettings,
-    actor_inputs,
-    actor_optimiser,
-    new_actor,
-    weighted_mean,
-)
+from dualiq.methods.actor_settings import ActorSettings
+from dualiq.methods.cloning import actor_inputs, actor_optimiser, new_actor, weighted_mean
 from dualiq.methods.contract import (
     AUTO,
     AutoNonNegative,

@@ -21,7 +21,8 @@ from dualiq.data.spaces import Continuous
 from dualiq.data.validation import split_commas
 from dualiq.duality.in_sample import expectile_loss
 from dualiq.errors import DualiqError
-from dualiq.methods.cloning import cloning_stage, deep_steps
+from dualiq.methods.actor_settings import deep_steps
+from dualiq.methods.cloning import cloning_stage
 from dualiq.methods.contract import (
     AUTO,
     Batch,

@@ -16,7 +16,7 @@ from dualiq.data.levels import Levels
 from dualiq.duality import inverse_q
 from dualiq.duality.ranking import bradley_terry_loss, exponential_ranking_loss
 from dualiq.errors import DualiqError
-from dualiq.methods.cloning import PLAIN_ACTOR
+from dualiq.methods.actor_settings import PLAIN_ACTOR
 from dualiq.methods.contract import (
     AUTO,
     AutoNonNegative,
