@@ -109,6 +109,7 @@ class ActorSettings(CloningSettings):
     offsets: bool = True
     residual: bool = False
     input_noise: NonNegativeFloat = 0.0
+    displaced: Share = 0.0
     flow_steps: Annotated[int, Field(ge=1, le=64)] = 5
     flow_noise: NonNegativeFloat = 0.7
 
@@ -169,7 +170,7 @@ class ActorSettings(CloningSettings):
         if not self.is_deep:
             return self
         if heads()[self.head].samples:
-            return self.decided(**DEEP_ACTOR, dropout=0.0, input_noise=0.01)
+            return self.decided(**DEEP_ACTOR, dropout=0.0, input_noise=0.005, displaced=0.3)
         # A deep regression soon knows a few smooth episodes by heart.
         dropout = min(0.3, MEMORISED_ROWS / sum(map(len, levels)))
         return self.decided(**DEEP_ACTOR, dropout=dropout, input_noise=dropout / 3)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
@@ -20,6 +21,8 @@ from dualiq.methods.descent import Adam, Networks, descent
 from dualiq.networks.actors import Actor, cloning_loss
 from dualiq.networks.mlp import MLP, is_off
 from dualiq.networks.shapes import Shapes, noise
+
+DISPLACEMENT = 0.28  # of the difference between two other rows
 
 
 def new_actor(rng: np.random.Generator, settings: CloningSettings, shapes: Shapes) -> Actor:
@@ -70,9 +73,17 @@ def weighted_mean(
 
 def actor_inputs(batch: Batch, step: Step, settings: ActorSettings) -> Array:
     seen = batch.decision.observations
-    if is_off(settings.input_noise):
-        return seen
-    return seen + settings.input_noise * noise(step.stream("input noise"), seen.shape)
+    if not is_off(settings.displaced):
+        # Far from the data, a policy would otherwise stall. Noise on every row would blur it.
+        chance, reach = jax.random.split(step.stream("displacement"))
+        moved = jax.random.uniform(chance, (len(seen), 1)) < settings.displaced * (
+            1 - step.progress
+        )
+        direction = jnp.roll(seen, 1, axis=0) - jnp.roll(seen, 2, axis=0)
+        seen += moved * DISPLACEMENT * jax.random.normal(reach, moved.shape) * direction
+    if not is_off(settings.input_noise):
+        seen += settings.input_noise * noise(step.stream("input noise"), seen.shape)
+    return seen
 
 
 def plan_mask(batch: Batch, step: Step) -> Array:
