@@ -1,22 +1,27 @@
 """Writing files so that a crash or a full disk leaves the old content whole."""
 
 import csv
+import glob
 import io
 import json
+import logging
 import os
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 
 from dualiq.errors import DualiqError
 
 PARTIAL = ".partial"
+LOCK_FILE = ".lock"
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -28,6 +33,8 @@ def write_atomically(path: Path, content: bytes) -> None:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:  # it names no file, or the hidden one
+        raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         partial.unlink(missing_ok=True)
 
@@ -35,18 +42,40 @@ def write_atomically(path: Path, content: bytes) -> None:
 @contextmanager
 def new_folder(path: Path) -> Iterator[Path]:
     """Yield a scratch folder that becomes `path` only once it is complete."""
-    if path.exists() and (path.is_file() or any(path.iterdir())):
-        raise DualiqError(f"{path} already exists; choose a new folder.")
     # A folder that exists may be a mount point or the working folder, which cannot be replaced.
     inside = path.exists()
-    partial = _partial_twin(path / "new" if inside else path)
-    partial.mkdir(parents=True)
+    twin = path / "new" if inside else path
+    earlier = _partial_twins(twin)
+    if inside and (path.is_file() or set(path.absolute().iterdir()) - earlier):
+        raise DualiqError(f"{path} already exists; choose a new folder.")
+    # The lock dies with its process, which tells a killed writer's scratch from a live one's.
+    for abandoned in earlier:
+        with held(abandoned, path):
+            shutil.rmtree(abandoned, ignore_errors=True)
+    partial = _partial_twin(twin)
+    scratch = partial / "content"
+    scratch.mkdir(parents=True)
     try:
-        yield partial
-        for source in list(partial.iterdir()) if inside else [partial]:
-            source.replace(path / source.name if inside else path)
+        with held(partial, path):
+            yield scratch
+            for source in list(scratch.iterdir()) if inside else [scratch]:
+                source.replace(path / source.name if inside else path)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
+
+
+@contextmanager
+def held(folder: Path, name: Path) -> Iterator[None]:
+    """Keep other processes out of a folder, which the user knows by `name`."""
+    lock = FileLock(folder / LOCK_FILE)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout as error:
+        raise DualiqError(f"{name} is in use by another process.") from error
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def write_json(path: Path, content: Any) -> None:
@@ -60,7 +89,7 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) 
 
     text = io.StringIO()
     csv.writer(text).writerows(map(inert, row) for row in chain([header], rows))
-    write_atomically(path, text.getvalue().encode())
+    write_atomically(path, text.getvalue().encode(errors="backslashreplace"))
 
 
 def read_json(path: Path) -> Any:
@@ -94,5 +123,19 @@ def cache_folder() -> Path:
     return Path(os.environ.get("DUALIQ_CACHE") or user_cache_path("dualiq"))
 
 
+@cache  # so that it is said once
+def warn_of_cache(reason: str | None) -> None:
+    logging.getLogger("dualiq").warning(
+        "Going on without the cache in %s (%s). DUALIQ_CACHE can name another folder.",
+        cache_folder(),
+        reason,
+    )
+
+
 def _partial_twin(path: Path) -> Path:
     return path.absolute().with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL}")
+
+
+def _partial_twins(path: Path) -> set[Path]:
+    pattern = f".{glob.escape(path.name)}.{'[0-9a-f]' * 8}{PARTIAL}"
+    return {found for found in path.absolute().parent.glob(pattern) if found.is_dir()}
