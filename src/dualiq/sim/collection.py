@@ -14,16 +14,15 @@ from typing import Any
 
 import h5py
 import numpy as np
-from filelock import FileLock
 
 from dualiq.data.dataset import Dataset
 from dualiq.data.loading import load
 from dualiq.data.minari_writer import write_minari
 from dualiq.errors import DualiqError, unknown
-from dualiq.files import cache_folder, new_folder, write_atomically
+from dualiq.files import new_folder, write_atomically
 from dualiq.policy.models import Policy
 from dualiq.policy.storage import as_policy
-from dualiq.sim import drivers
+from dualiq.sim import cache, drivers
 from dualiq.sim.demonstration import collect_from
 from dualiq.sim.environments import make_environment
 from dualiq.sim.evaluation import Trial
@@ -110,15 +109,18 @@ def plan_suite(
 
 def collect_plan(plan: list[LevelSpec] | Mixture, seed: int, pool: Executor) -> list[Dataset]:
     if isinstance(plan, Mixture):
-        paths = _filled(plan.chunks, seed, pool, collect_chunk, _write_flat)
-        return plan.assemble([load(path, action_low=-1, action_high=1) for path in paths])
+        return plan.assemble(
+            _filled(plan.chunks, seed, pool, collect_chunk, _write_flat, _read_flat)
+        )
 
     def write(level: LevelSpec, dataset: Dataset, folder: Path) -> None:
         description = f"Collected by dualiq with seed {seed}: {level}"
         write_minari(dataset, folder, dataset_id=f"{level.name}-v0", description=description)
 
-    paths = _filled(plan, seed, pool, demonstrate, write)
-    return [load(path, name=level.name) for level, path in zip(plan, paths, strict=True)]
+    def read(level: LevelSpec, folder: Path) -> Dataset:
+        return load(folder, name=level.name)
+
+    return _filled(plan, seed, pool, demonstrate, write, read)
 
 
 def demonstrate(level: LevelSpec, seed: int) -> Dataset:
@@ -147,16 +149,30 @@ def _filled(
     pool: Executor,
     make: Callable[[Any, int], Dataset],
     write: Callable[[Any, Dataset, Path], None],
-) -> list[Path]:
-    """Each part's place in this machine's cache, after collecting in `pool` those that it lacks."""
-    paths = {part: _cached(part, seed) for part in parts}
-    while missing := [part for part in reversed(parts) if not paths[part].exists()]:
+    read: Callable[[Any, Path], Dataset],
+) -> list[Dataset]:
+    """Each part from this machine's cache, after collecting in `pool` those that it lacks."""
+    names = {part: _cache_name(part, seed) for part in parts}
+    found: dict[LevelSpec | Chunk, Dataset] = {}
+
+    def missing() -> list[LevelSpec | Chunk]:
+        for part in names.keys() - found.keys():
+            if (dataset := cache.fetch(names[part], partial(read, part))) is not None:
+                found[part] = dataset
+        return [part for part in reversed(names) if part not in found]
+
+    if missing():
         # One lock per task: tables ask for the same parts from several threads at once.
-        with FileLock(cache_folder() / "data" / f"{missing[0].task}-{seed}.lock"):
-            pending = {p: pool.submit(make, p, seed) for p in missing if not paths[p].exists()}
-            for part, future in pending.items():
-                write(part, future.result(), paths[part])
-    return list(paths.values())
+        with cache.sole_writer(f"{parts[0].task}-{seed}"):
+            pending = {part: pool.submit(make, part, seed) for part in missing()}
+            for part in list(pending):
+                store = partial(write, part, pending.pop(part).result())
+                found[part] = cache.keep(names[part], store, partial(read, part))
+    return [found[part] for part in names]
+
+
+def _read_flat(_: Chunk, path: Path) -> Dataset:
+    return load(path, action_low=-1, action_high=1)
 
 
 def _write_flat(_: Chunk, dataset: Dataset, path: Path) -> None:
@@ -171,12 +187,10 @@ def _write_flat(_: Chunk, dataset: Dataset, path: Path) -> None:
     write_atomically(path, content.getvalue())
 
 
-def _cached(part: LevelSpec | Chunk, seed: int) -> Path:
+def _cache_name(part: LevelSpec | Chunk, seed: int) -> str:
     simulators = ("panda-gym", "pybullet") if is_panda(part.task) else ("mujoco",)
     recipe = repr((part, seed, *map(_version, ("gymnasium", *simulators))))
-    return (
-        cache_folder() / "data" / f"{part.task}-{hashlib.sha256(recipe.encode()).hexdigest()[:16]}"
-    )
+    return f"{part.task}-{hashlib.sha256(recipe.encode()).hexdigest()[:16]}"
 
 
 def _version(package: str) -> str | None:

@@ -8,6 +8,9 @@ from concurrent.futures import Executor
 from contextlib import contextmanager
 
 import loky
+from loky.process_executor import TerminatedWorkerError
+
+from dualiq.errors import DualiqError
 
 # Policies are small, and each core has its own process.
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
@@ -22,6 +25,11 @@ def simulator_pool(**variables: str) -> Iterator[Executor]:
     )
     try:
         yield pool
+    except TerminatedWorkerError as error:
+        raise DualiqError(
+            "a simulator's process crashed, or was killed, as happens when memory runs out. "
+            "Repeat the command to go on; LOKY_MAX_CPU_COUNT limits the number of processes."
+        ) from error
     finally:
         pool.shutdown(kill_workers=True)
 
