@@ -15,10 +15,12 @@ from dualiq.errors import DualiqError, unknown
 from dualiq.files import intact, read_json, require_format, write_atomically
 from dualiq.policy.description import describe, rebuild
 from dualiq.policy.migration import from_format_3
-from dualiq.policy.models import REWARDS, Model, Policy, Ratio, Representation, Reward
+from dualiq.policy.models import KINDS, REWARDS, Model, Policy, Ratio, Representation, Reward
 
 MODEL_FORMAT = 4
 POLICY_FILE, RUN_FILE, CHOICE_FILE = "policy.safetensors", "run.json", "choice.json"
+MODELS = {kind.__name__.lower(): kind for kind in (Policy, *KINDS.values())}
+ZERO_RUN = 8  # weights start at random, so training leaves no such run of exact zeros
 ModelT = TypeVar("ModelT", bound=Model)
 
 
@@ -27,7 +29,7 @@ def seed_folder(run: Path, seed: int | str) -> Path:
 
 
 def model_file(kind: str) -> str:
-    return f"{kind}{'-reward' * (kind in REWARDS)}.safetensors"
+    return f"{kind}-reward.safetensors" if kind in REWARDS else f"{kind}.safetensors"
 
 
 def load_policy(path: str | PathLike[str], seed: int | None = None) -> Policy:
@@ -72,6 +74,7 @@ def save_model(model: Model, path: Path) -> None:
         "kind": type(model).__name__.lower(),
         "model": parts,
         "checksum": checksum(parts, tensors),
+        "forms": _forms(tensors),
     }
     write_atomically(path, save(tensors, {"dualiq": json.dumps(header)}))
 
@@ -87,22 +90,68 @@ def checksum(parts: object, tensors: Mapping[str, np.ndarray]) -> int:
     return total
 
 
+def check_model(file: Path) -> None:
+    """Refuse a model's file, of any kind, that is missing or damaged."""
+    if not file.is_file():
+        raise DualiqError(f"{file} is missing.")
+    _read(file)
+
+
 def _load(kind: type[ModelT], file: Path) -> ModelT:
-    name = kind.__name__.lower()
+    model = _read(file)
+    if type(model) is not kind:
+        found, name = type(model).__name__.lower(), kind.__name__.lower()
+        raise DualiqError(f"{file} holds a {found}, not a {name}.")
+    return model
+
+
+def _read(file: Path) -> Model:
     try:
         with safe_open(file, "numpy") as stored:
             header = json.loads(stored.metadata()["dualiq"])
             require_format(header["format"], MODEL_FORMAT, file)
-            if header["kind"] != name:
-                raise DualiqError(f"{file} holds a {header['kind']}, not a {name}.")
             tensors = {key: stored.get_tensor(key) for key in stored.keys()}  # noqa: SIM118
+        kind = MODELS[header["kind"]]
         if header["format"] <= 3:
+            _check_unsummed(tensors)
             return from_format_3(kind, header, tensors)
-        if checksum(header["model"], tensors) != header["checksum"]:
+        forms = _forms(tensors)  # the first files of format 4 lack this
+        if (
+            checksum(header["model"], tensors) != header["checksum"]
+            or header.get("forms", forms) != forms
+        ):
             raise DualiqError(f"{file} is damaged: its checksum does not match.")
         return rebuild(header["model"], tensors)
-    except (SafetensorError, KeyError, TypeError, RecursionError, json.JSONDecodeError) as error:
-        raise DualiqError(f"{file} is damaged, or is not a dualiq {name} ({error}).") from error
+    except DualiqError:
+        raise
+    except (
+        SafetensorError,
+        LookupError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        RecursionError,
+    ) as error:
+        raise DualiqError(f"{file} is damaged, or is not a dualiq model ({error}).") from error
+
+
+def _forms(tensors: Mapping[str, np.ndarray]) -> int:
+    """A checksum of what the file's header says that the tensors' bytes mean."""
+    forms = [(name, tensors[name].dtype.name, tensors[name].shape) for name in sorted(tensors)]
+    return checksum(forms, {})
+
+
+def _check_unsummed(tensors: Mapping[str, np.ndarray]) -> None:
+    """Formats 1 to 3 have no checksum, but a broken copy leaves what training cannot."""
+    for name, values in tensors.items():
+        if values.dtype.kind != "f" or not np.isfinite(values).all():
+            raise ValueError(f"{name} is not all finite numbers")
+        if name.startswith("weight_"):
+            if values.shape[1:] != tensors[name.replace("weight", "bias")].shape:
+                raise ValueError(f"{name} does not fit its bias")
+            run = np.ones(min(ZERO_RUN, values.size))
+            if not np.convolve(values.ravel() != 0, run, "valid").all():
+                raise ValueError(f"part of {name} is blank")
 
 
 def _find(path: Path, seed: int | None, name: str, what: str) -> Path:
@@ -117,5 +166,8 @@ def _find(path: Path, seed: int | None, name: str, what: str) -> Path:
     found = [*path.glob(name), *path.glob(str(pattern))]
     if not found:
         which = "" if seed is None else f" for seed {seed}"
-        raise DualiqError(f"{path} holds no finished {what}{which}; its method may give none.")
+        raise DualiqError(
+            f"{path} holds no finished {what}{which}. Its method may give none; otherwise repeat "
+            "the training command, which finishes a run and restores lost files."
+        )
     return min(found, key=lambda file: (len(file.parent.name), file.parent.name))

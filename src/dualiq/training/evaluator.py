@@ -6,6 +6,7 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Self
 
+from dualiq.errors import DualiqError
 from dualiq.files import read_json, write_json
 from dualiq.policy.storage import POLICY_FILE, load_policy
 from dualiq.sim.evaluation import Trial
@@ -14,6 +15,7 @@ from dualiq.training.member import Member
 from dualiq.training.metrics import write_events
 
 WAITING_THREADS = 64
+FIGURES = ("mean_return", "score", "success_rate")
 
 
 class Evaluator:
@@ -52,7 +54,7 @@ class Evaluator:
         paths = [job.result() for _, job in sorted(self._requested[member].items())]
         results, rows = list(map(read_json, paths)), []
         for path, result in zip(paths, results, strict=True):
-            metrics = {key: result[key] for key in ("mean_return", "score", "success_rate")}
+            metrics = {key: result[key] for key in FIGURES}
             row = {"stage": "evaluation", "step": result["step"], "time": path.stat().st_mtime}
             rows.append(row | {"metrics": metrics})
         if rows:
@@ -62,7 +64,15 @@ class Evaluator:
     def _run(self, member: Member, trial: Trial, step: int, policy_file: Path) -> Path:
         mark = zlib.crc32(repr(trial.description()).encode())
         path = member.folder / "evaluations" / f"{step}-{mark:08x}.json"
-        if not path.exists():
+        if not _is_whole(path):
             result = trial.run(self._simulators, load_policy(policy_file))
             write_json(path, {"step": step, "final": step == member.recipe.steps} | result)
         return path
+
+
+def _is_whole(path: Path) -> bool:
+    try:
+        stored = read_json(path)
+    except (FileNotFoundError, DualiqError):
+        return False
+    return isinstance(stored, dict) and stored.keys() >= {"step", "final", *FIGURES}

@@ -17,6 +17,7 @@ from dualiq.training.folder import claim_run, read_status
 from dualiq.training.local import Trainer, train_members, unfinished
 from dualiq.training.loop import train_population
 from dualiq.training.member import Member, Observer, Progress, Recipe
+from dualiq.training.mending import mend
 from dualiq.training.packing import Hardware
 from dualiq.training.replay import WARM_UP_FILE, write_played
 
@@ -28,10 +29,13 @@ def enrol(recipe: Recipe, seeds: list[int], run: Path, snapshots: int = 0) -> li
         for level in recipe.levels
     ]
     details = {"levels": sources, "notes": recipe.notes}
-    claim_run(run, recipe.identity() | {"seeds": seeds}, details, recipe.given)
+    claimed = claim_run(run, recipe.identity() | {"seeds": seeds}, details, recipe.given)
     if recipe.world:
         write_played(run / WARM_UP_FILE, recipe.levels.datasets[-1])
-    return [Member(recipe, seed, seed_folder(run, seed), snapshots) for seed in seeds]
+    members = [Member(recipe, seed, seed_folder(run, seed), snapshots) for seed in seeds]
+    for member in members:
+        mend(member, claimed)
+    return members
 
 
 @dataclass

@@ -9,17 +9,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from dualiq.errors import DualiqError
-from dualiq.files import PARTIAL, intact, read_json, require_format, write_json
+from dualiq.files import LOCK_FILE, PARTIAL, held, intact, read_json, require_format, write_json
 from dualiq.policy.models import Policy
 from dualiq.policy.storage import CHOICE_FILE, RUN_FILE, chosen_seed, load_policy, seed_folder
 from dualiq.training.metrics import read_metrics
 
 RUN_FORMAT = 1
 STATUS_FILE = "status.json"
-LOCK_FILE = ".lock"
 LIBRARIES = ("dualiq", "jax", "equinox", "optax", "numpy")
 
 
@@ -36,7 +33,13 @@ class Run:
         with intact(self.path / RUN_FILE):
             self.method: str = self.description["method"]
             self.settings: dict[str, Any] = self.description["settings"]
-            self.seeds: list[int] = self.description["seeds"]
+            self.seeds: list[int] = [int(seed) for seed in self.description["seeds"]]
+
+    @property
+    def release(self) -> str:
+        """That of the dualiq which trained it."""
+        with intact(self.path / RUN_FILE):
+            return self.description["versions"]["dualiq"]
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -65,7 +68,8 @@ class Run:
     def evaluations(self, seed: int | None = None) -> list[dict[str, Any]]:
         """In order of `step`. Those of the final policy have `final` true."""
         files = self.folder(seed).glob("evaluations/*.json")
-        return sorted(map(read_json, files), key=lambda evaluation: evaluation["step"])
+        with intact(f"an evaluation in {self.folder(seed)}"):
+            return sorted(map(read_json, files), key=lambda evaluation: evaluation["step"])
 
     def policy(self, seed: int | None = None) -> Policy:
         return load_policy(self.path, seed)
@@ -73,7 +77,14 @@ class Run:
 
 def read_status(folder: Path) -> dict[str, Any]:
     path = folder / STATUS_FILE
-    return read_json(path) if path.exists() else {"state": "unfinished"}
+    if not path.exists():
+        return {"state": "unfinished"}
+    match status := read_json(path):
+        case {"state": "finished", "seconds": int() | float()}:
+            return status
+        case {"state": "failed", "reason": str()}:
+            return status
+    raise DualiqError(f"{path} is damaged: it does not say how training ended.")
 
 
 @contextmanager
@@ -86,15 +97,8 @@ def locked(path: Path, marker: str) -> Iterator[None]:
     if foreign and not (path / marker).exists():
         raise DualiqError(f"{path} already holds other files; choose a new folder.")
     path.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(path / LOCK_FILE)
-    try:
-        lock.acquire(blocking=False)
-    except Timeout as error:
-        raise DualiqError(f"{path} is in use by another process.") from error
-    try:
+    with held(path, path):
         yield
-    finally:
-        lock.release()
 
 
 def claim_run(
@@ -111,14 +115,16 @@ def claim_run(
         description = {"format": RUN_FORMAT, **identity, **details, "versions": versions}
         write_json(path / RUN_FILE, description)
     run, compared = Run(path), None
-    if (release := run.description["versions"]["dualiq"]) != version("dualiq"):
+    if (release := run.release) != version("dualiq"):
         if any(run.status(seed)["state"] == "unfinished" for seed in run.seeds):
             raise DualiqError(
                 f"{path} holds an unfinished run of dualiq {release}, and this is "
                 f"{version('dualiq')}. Finish it with {release}, or choose a new folder."
             )
         compared = {*given, "seeds"}  # its defaults were that release's
-    if changes := _changes(run.description, json.loads(json.dumps(identity)), compared):
+    with intact(path / RUN_FILE):
+        changes = _changes(run.description, json.loads(json.dumps(identity)), compared)
+    if changes:
         raise DualiqError(f"{path} holds another run: {'; '.join(changes)}. Choose a new folder.")
     return run
 

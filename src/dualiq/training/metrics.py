@@ -17,7 +17,9 @@ def read_metrics(folder: Path) -> list[dict[str, Any]]:
     path, rows = folder / METRICS_FILE, []
     for line in path.read_bytes().splitlines() if path.exists() else ():
         with suppress(ValueError):  # a kill or a power cut can leave a broken line
-            rows.append(json.loads(line))
+            match row := json.loads(line):
+                case {"stage": str(), "step": int(), "time": float() | int(), "metrics": dict()}:
+                    rows.append(row)
     return rows
 
 

@@ -28,16 +28,17 @@ def write_snapshot(member: Member, results: Results, step: int) -> None:
 
 
 def write_finished(member: Member, results: Results, seconds: float) -> None:
-    method = member.recipe.method
+    method, models = member.recipe.method, []
     for kind, network in method.outputs(results).items():
-        save_model(
-            as_model(KINDS[kind], member.recipe.levels, saved(network)),
-            member.folder / model_file(kind),
-        )
+        model = as_model(KINDS[kind], member.recipe.levels, saved(network))
+        save_model(model, member.folder / model_file(kind))
+        models.append(model_file(kind))
     if method.policy:
         _write_policy(member, results, Path(POLICY_FILE))
+        models.append(POLICY_FILE)
     # Last, because its presence says that everything else is there.
-    write_json(member.folder / STATUS_FILE, {"state": "finished", "seconds": round(seconds, 2)})
+    status = {"state": "finished", "seconds": round(seconds, 2), "models": models}
+    write_json(member.folder / STATUS_FILE, status)
 
 
 def write_failed(member: Member, reason: str) -> None:
