@@ -2,6 +2,7 @@
 
 import psutil
 
+from dualiq.data.cgroups import room_in_cgroups
 from dualiq.errors import DualiqError
 
 MAX_MAGNITUDE = 1e15  # squares of larger values overflow float32 sums
@@ -13,7 +14,8 @@ BLOCK_VALUES = 2**20  # work on this many values at a time, to keep temporaries 
 
 
 def free_memory() -> int:
-    return psutil.virtual_memory().available
+    """The machine's, or less in a container or a scheduler's job."""
+    return min([psutil.virtual_memory().available, *room_in_cgroups()])
 
 
 def require_memory(size: float, what: str) -> None:
