@@ -1,6 +1,7 @@
 """Making environments, and checking that data fits them."""
 
 import logging
+import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -17,7 +18,8 @@ if TYPE_CHECKING:  # imported where it is used, because training needs no simula
     import gymnasium
 
 # Packages that register environments when imported.
-EXTRAS = ("panda_gym", "gymnasium_robotics")
+ROBOTICS_PACKAGE = "gymnasium_robotics"
+EXTRAS = ("panda_gym", ROBOTICS_PACKAGE)
 PUSHT_PACKAGE = "gym_pusht"
 Environment: TypeAlias = "str | gymnasium.envs.registration.EnvSpec"
 
@@ -46,11 +48,17 @@ def make_environment(
             with suppress(ImportError):
                 import_module(package)
     try:
+        # A spec, or an id such as `package:Task-v0`, names a package that is yet to be imported.
+        if ROBOTICS_PACKAGE in sys.modules or ROBOTICS_PACKAGE in repr(env):
+            from dualiq.sim.robotics import mend_joint_types
+
+            mend_joint_types()
         made = gymnasium.make(env, max_episode_steps=max_steps, disable_env_checker=True, **options)
     except (gymnasium.error.Error, ImportError) as error:
         raise DualiqError(
             f"cannot make the environment {name_of(env)!r}: {error} (Panda tasks need dualiq's "
-            "extra 'panda'; Adroit and maze tasks need 'robotics'; Push-T needs 'pusht'.)"
+            "extra 'panda'; Adroit, Fetch, kitchen and maze tasks need 'robotics'; "
+            "Push-T needs 'pusht'.)"
         ) from error
     except (TypeError, AssertionError) as error:  # a wrong option, or a model that is too old
         raise DualiqError(f"cannot make the environment {name_of(env)!r}: {error!r}") from error

@@ -8,12 +8,12 @@ import gymnasium
 import numpy as np
 
 from dualiq.errors import DualiqError
-from dualiq.files import read_json
+from dualiq.files import intact, read_json
 from dualiq.policy.storage import RUN_FILE, load_reward
 from dualiq.sim.environments import for_policy
 
 
-class LearnedReward(gymnasium.Wrapper):
+class LearnedReward(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
     """Pays a run's learned reward, and keeps the environment's as `info["original_reward"]`.
 
     Where the run reads termination as success, the reference reward is lowered by 1. A positive
@@ -27,13 +27,18 @@ class LearnedReward(gymnasium.Wrapper):
         kind: str = "reference",
         seed: int | None = None,
     ) -> None:
-        super().__init__(env)
+        # `env.spec` remakes the wrapper from these, also from JSON and in another working folder.
+        gymnasium.utils.RecordConstructorArgs.__init__(
+            self, run=str(Path(run).absolute()), kind=kind, seed=seed
+        )
+        gymnasium.Wrapper.__init__(self, env)
         self._reward = load_reward(run, kind, seed)
         if not (described := Path(run, RUN_FILE)).exists():
             raise DualiqError(
                 f"give the run's folder, which says what termination means, not {run}."
             )
-        termination = read_json(described)["settings"].get("termination")
+        with intact(described):
+            termination = read_json(described)["settings"].get("termination")
         self._cost = float(kind == "reference" and termination == "success")
         self._state: Any = None
 
