@@ -1,10 +1,14 @@
+import errno
 import json
+import os
+import signal
 from importlib.metadata import version
 
 import numpy as np
 import pytest
 
 import writers
+from dualiq.cli import main
 from problems import dualiq_cli, python
 
 EPISODES = writers.make_episodes([(4, True), (6, False), (3, True)])
@@ -30,6 +34,9 @@ def folder(tmp_path):
         ("train good.npz --out run --steps 0", "steps must be"),
         ("train nan.npz --out run", "nan.npz: actions holds nan at row 2"),
         ("train good.npz --out .", "already holds other files"),
+        ("inspect good.npz --read time_limit=99999999999999999999", "time_limit"),
+        ("score run good.npz --read data=1", "unknown option 'data'"),
+        ("select run --read runs=1", "unknown option 'runs'"),
         ("eval . --env CartPole-v1", "no finished policy"),
         ("collect Hoper-v5 --suite noisy --out run", "Did you mean 'Hopper-v5'"),
         ("bench noisy --methods bc cloning --out run", "unknown method 'cloning'"),
@@ -42,6 +49,38 @@ def test_a_mistake_gets_one_line_and_writes_nothing(line, cause, folder):
     assert cause in done.stderr
     assert len(done.stderr.splitlines()) == 1
     assert set(folder.iterdir()) == before
+
+
+@pytest.mark.parametrize(
+    ("error", "line"),
+    [
+        (OSError(errno.ENOSPC, "No space left", "run/x"), "No space left: 'run/x'.*make room"),
+        (MemoryError(), "out of memory"),
+        (OverflowError("too large for a C long"), "a number is too large"),
+    ],
+)
+def test_running_out_of_something_gets_one_line(error, line, monkeypatch):
+    def fail():
+        raise error
+
+    monkeypatch.setattr(main, "app", fail)
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    with pytest.raises(SystemExit, match=line):
+        main.main()
+
+
+def test_a_bench_needs_neither_a_wide_locale_nor_a_cache(folder):
+    task = '[[tasks]]\nname = "Tür"\ndata = ["good.npz"]'
+    (folder / "b.toml").write_bytes(f'seeds = 1\nsteps = 2\nmethods = ["bc"]\n{task}'.encode())
+    narrow = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    blocked = {"DUALIQ_CACHE": str(folder / "good.npz/cache")}  # even root cannot write in a file
+    done = dualiq_cli(
+        "bench", "b.toml", "--out", "t", cwd=folder, env=os.environ | narrow | blocked
+    )
+    assert done.returncode == 0, done.stderr
+    assert done.stderr.count("without the cache") == 1
+    assert os.listdir(os.fsencode(folder / "t/runs")) == ["Tür".encode()]  # noqa: PTH208
+    assert "Tür" in (folder / "t/results.md").read_text(encoding="utf-8")
 
 
 def test_the_data_decides_the_method_and_the_choice_is_printed(folder):

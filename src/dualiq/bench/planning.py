@@ -1,6 +1,7 @@
 """From a bench's definition to its members, each checked before any trains."""
 
 import hashlib
+import os
 import re
 from collections.abc import Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
@@ -97,7 +98,12 @@ def plan_jobs(
 
 
 def _folder_name(name: str) -> str:
-    if re.fullmatch(r"\w[\w-]{0,79}", name):
-        return name
-    readable = re.sub(r"[^\w=.-]+", "_", name).strip("._")[:70]
-    return f"{readable}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+    if not re.fullmatch(r"\w[\w-]{0,79}", name):
+        readable = re.sub(r"[^\w=.-]+", "_", name).strip("._")[:70]
+        name = f"{readable}-{hashlib.sha256(os.fsencode(_on_disk(name))).hexdigest()[:8]}"
+    return _on_disk(name)
+
+
+def _on_disk(name: str) -> str:
+    """In UTF-8 whatever the locale, which may be unable to spell it, or differ on resuming."""
+    return os.fsdecode(name.encode(errors="surrogateescape"))

@@ -22,7 +22,7 @@ COLUMNS = (
 def write_tables(out: Path, results: Sequence[Result]) -> None:
     rows = [[getattr(result, column) for column in COLUMNS] for result in results]
     write_csv(out / "results.csv", COLUMNS, rows)
-    write_atomically(out / "results.md", markdown(results).encode())
+    write_atomically(out / "results.md", markdown(results).encode(errors="backslashreplace"))
     points = [(r.task, r.method, r.seed, *point) for r in results for point in r.curve.items()]
     write_csv(out / "curves.csv", ("task", "method", "seed", "step", "value"), points)
     panels: dict[str, Any] = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 import dualiq
-from dualiq.cli.options import Json, Read, Seed, pairs
+from dualiq.cli.options import Json, Read, Seed, read_options
 from dualiq.cli.printing import print_fields, print_json, print_scores
 from dualiq.errors import DualiqError
 
@@ -26,7 +26,7 @@ def score(
     """Score episodes and steps, and list those that look ranked wrongly."""
     if per_step and not out:
         raise DualiqError("--per-step goes with --out.")
-    scores = dualiq.score(run, data, **pairs(read))
+    scores = dualiq.score(run, data, **read_options(read))
     print_scores(scores.episodes)
     print("\n".join(scores.notes))
     if out:
@@ -45,7 +45,7 @@ def select(
     json: Json = False,
 ) -> None:
     """Rank seeds, snapshots and runs on held-out data, best first."""
-    ranking = dualiq.select(runs, data or None, **pairs(read))
+    ranking = dualiq.select(runs, data or None, **read_options(read))
     if json:
         return print_json([vars(each) | {"path": str(each.path)} for each in ranking])
     print("Error on the logged actions, overall and per level:")

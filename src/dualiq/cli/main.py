@@ -1,5 +1,7 @@
 """The `dualiq` command. Each command imports what it needs, which keeps `--help` quick."""
 
+import errno
+import io
 import re
 import signal
 import sys
@@ -28,10 +30,22 @@ app.add_typer(deploying.app)
 def main() -> None:
     # Job schedulers stop a process with SIGTERM; treat it as Ctrl-C, which saves.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # the locale may lack ± or a name's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
-    except (DualiqError, OSError) as error:
-        sys.exit(f"dualiq: {error}")
+    except (DualiqError, OSError, MemoryError, OverflowError) as error:
+        sys.exit(f"dualiq: {_explained(error)}")
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return f"out of memory. {error}".strip()
+    if isinstance(error, OverflowError):
+        return f"a number is too large: {error}."
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return f"{error}. What was saved before is whole; make room and repeat the command."
+    return str(error)
 
 
 def _print_version(asked: bool) -> None:

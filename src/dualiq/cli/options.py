@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from dualiq.errors import DualiqError
+from dualiq.errors import DualiqError, unknown
 
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Seed = Annotated[int | None, Option(help="Only this seed's policy.")]
@@ -43,3 +43,14 @@ def pairs(assignments: Sequence[str] | None) -> dict[str, str]:
         if "=" not in assignment:
             raise DualiqError(f"expected KEY=VALUE, not {assignment!r}.")
     return dict(assignment.split("=", 1) for assignment in assignments or ())
+
+
+def read_options(assignments: Sequence[str] | None) -> dict[str, str]:
+    """Checked here, since a stray key could be taken for another argument of the call."""
+    from dualiq.data.log import ReadOptions
+
+    options = pairs(assignments)
+    for key in options:
+        if key != "name" and key not in ReadOptions.model_fields:
+            raise unknown("option", key, ReadOptions.model_fields)
+    return options

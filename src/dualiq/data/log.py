@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, PositiveInt
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt
 
 from dualiq.data.spaces import ActionSpace
 from dualiq.data.validation import split_commas
@@ -52,7 +52,7 @@ class ReadOptions(BaseModel):
     action_low: Numbers | None = None
     action_high: Numbers | None = None
     ends: Literal["auto", "terminal", "timeout"] = "auto"
-    time_limit: PositiveInt | None = None
+    time_limit: Annotated[PositiveInt, Field(lt=2**63)] | None = None
     labels: Any = None  # a file or a data frame, with a row per episode
 
     # A table's columns or a zarr store's arrays, by name or by a pattern such as `joint_*`.

@@ -23,6 +23,7 @@ from dualiq.sim.environments import (
 from dualiq.sim.suites import is_panda, is_pusht, normalised_score
 
 FIRST_SEED = 2**31  # collection draws its reset seeds below this
+MAX_EPISODES = 1_000_000
 PARTS = 4  # fixed, so that results do not depend on the number of workers
 
 
@@ -47,6 +48,8 @@ class Trial:
         for name in ("episodes", "max_steps"):
             if (value := getattr(self, name)) is not None and value < 1:
                 raise DualiqError(f"{name} must be at least 1, not {value}.")
+        if self.count > MAX_EPISODES:
+            raise DualiqError(f"episodes must be at most {MAX_EPISODES:,}, not {self.count}.")
 
     @property
     def count(self) -> int:
