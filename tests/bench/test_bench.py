@@ -1,4 +1,5 @@
 import csv
+import queue
 import subprocess
 import sys
 import threading
@@ -16,6 +17,7 @@ from scipy.stats import trim_mean
 
 import dualiq
 from dualiq import Dataset, DualiqError
+from dualiq.bench.cluster import connect
 from dualiq.bench.planning import checked_methods
 from dualiq.bench.spec import built_in, read_spec
 from dualiq.bench.statistics import bootstrap_interval, interquartile_mean
@@ -143,6 +145,27 @@ def test_the_interquartile_mean_matches_scipy_and_lies_in_its_interval(by_task):
     value, (low, high) = interquartile_mean(np.ravel(by_task)), bootstrap_interval(by_task)
     assert value == pytest.approx(trim_mean(np.ravel(by_task), 0.25))
     assert low - 1e-9 <= value <= high + 1e-9
+
+
+def test_the_u_mazes_start_and_goal_are_those_of_its_data():
+    mazes = [task for task in read_spec("d4rl-rewarded").tasks if "umaze" in task.name]
+    assert [task.reset_options for task in mazes] == [
+        {"reset_cell": [3, 1], "goal_cell": [1, 1]}
+    ] * 2
+
+
+def test_a_cluster_says_when_its_last_worker_has_gone(monkeypatch):
+    lines = queue.Queue()
+    monkeypatch.setattr("dualiq.bench.cluster.WATCH_SECONDS", 0.01)
+    monkeypatch.setattr("dualiq.bench.cluster.print", lambda x, **_: lines.put(x), raising=False)
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp://"}
+    with (
+        distributed.LocalCluster(n_workers=1, processes=False, **options) as cluster,
+        connect(cluster.scheduler_address),
+    ):
+        assert lines.empty()
+        cluster.scale(0)
+        assert "no workers left" in lines.get(timeout=120)
 
 
 def start_worker(address, folder):

@@ -24,6 +24,7 @@ CONNECT_SECONDS = 10
 SLICE_SECONDS = 120.0  # the most training that a lost worker or client can waste
 MAX_JOBS = 256
 POLL_SECONDS = 0.5
+WATCH_SECONDS = 2.0
 GPU = "GPU"  # the Dask resource that workers with an accelerator declare
 
 Files = dict[str, bytes]  # by their path in a member's folder
@@ -55,6 +56,22 @@ class Cluster:
                 self._train_slice(parts, observer, stop)
         finally:
             self._running.remove(id(members))
+
+    def watch(self, done: threading.Event) -> None:
+        """Say when no worker can train, for Dask then waits in silence until one joins."""
+        had_workers = True
+        while not done.wait(WATCH_SECONDS):
+            # A lost scheduler fails the jobs, which report it.
+            with suppress(OSError, RuntimeError, CancelledError):
+                has_workers = self._client.run_on_scheduler(_can_train, gpu=bool(self._where))
+                if had_workers and not has_workers:
+                    print(
+                        "The cluster has no workers left to train on. Waiting for one to join; or "
+                        "stop with Ctrl-C, and repeat the command later to resume.",
+                        file=sys.stderr,
+                        flush=True,
+                    )
+                had_workers = has_workers
 
     def _send(self, levels: Levels) -> Any:
         """Once, and as a task: unlike scattered data, that outlives the worker that holds it."""
@@ -99,14 +116,23 @@ def connect(address: str) -> Iterator[Cluster]:
         if not client.nthreads():
             print(f"Waiting for a worker to join {address}...", file=sys.stderr)
             client.wait_for_workers(1)
+        done = threading.Event()
         try:
-            yield Cluster(client)
+            cluster = Cluster(client)
+            threading.Thread(target=cluster.watch, args=[done], daemon=True).start()
+            yield cluster
         except ImportError as error:
             raise DualiqError(f"the scheduler and every worker need dualiq: {error}") from error
         except (distributed.KilledWorker, CancelledError) as error:
             raise DualiqError(
                 f"the cluster failed; repeat the command to resume: {error}"
             ) from error
+        finally:
+            done.set()
+
+
+def _can_train(dask_scheduler: Any, gpu: bool) -> bool:
+    return any(not gpu or each.resources.get(GPU) for each in dask_scheduler.workers.values())
 
 
 def _gpu_slots(dask_worker: Any) -> int:
