@@ -19,7 +19,8 @@ from dualiq.policy.models import KINDS, REWARDS, Model, Policy, Ratio, Represent
 
 MODEL_FORMAT = 4
 POLICY_FILE, RUN_FILE, CHOICE_FILE = "policy.safetensors", "run.json", "choice.json"
-MODELS = {kind.__name__.lower(): kind for kind in (Policy, *KINDS.values())}
+MODELS: dict[str, type[Model]] = {kind.__name__.lower(): kind for kind in KINDS.values()}
+MODELS["policy"] = Policy
 ZERO_RUN = 8  # weights start at random, so training leaves no such run of exact zeros
 ModelT = TypeVar("ModelT", bound=Model)
 
