@@ -1,27 +1,19 @@
-"""A conservative soft actor-critic. The method supplies the critic's objective.
-
-Discrete actions need no actor and no sampling: V is an exact sum, and the policy is Q's softmax.
-"""
+"""A conservative soft actor-critic. The method supplies the critic's objective."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.lax import stop_gradient
 from jaxtyping import Array, PRNGKeyArray
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveFloat
 
 from dualiq.duality.bellman import discounted_next_value, masked_mean
-from dualiq.duality.inverse_q import linear_conservatism, soft_value, squared_regulariser
+from dualiq.duality.inverse_q import squared_regulariser
 from dualiq.methods.cloning import (
-    CloningSettings,
     actor_optimiser,
-    actor_outputs,
-    new_actor,
-    weighted_mean,
 )
 from dualiq.methods.contract import (
     Batch,
@@ -34,34 +26,12 @@ from dualiq.methods.contract import (
     Step,
     Widths,
 )
-from dualiq.methods.descent import Adam, Networks, descent
-from dualiq.methods.parts.values import CriticSettings
-from dualiq.networks.actors import sample_uniform
+from dualiq.methods.descent import Adam, Loss, Networks, descent
+from dualiq.methods.parts.soft_agents import Agent, SoftQSettings, soft_agent
 from dualiq.networks.critics import Critics
 from dualiq.networks.mlp import MLP, is_off
-from dualiq.networks.shapes import Shapes, noise
+from dualiq.networks.shapes import Shapes
 from dualiq.policy.forward import Activation
-from dualiq.policy.heads.categorical import hide_padding
-from dualiq.policy.heads.gaussian import Gaussian
-from dualiq.policy.heads.mean import squared_error
-
-GAUSSIAN = Gaussian()
-
-
-class SoftQSettings(CriticSettings, CloningSettings):
-    critic_l2: NonNegativeFloat = 1e-3
-    actor_l2: NonNegativeFloat = 0.0
-    temperature: PositiveFloat = 0.01
-    value_cap: PositiveFloat = 100.0
-    initial_value: float = 0.0  # added to the critics' outputs
-    conservatism: NonNegativeFloat = 1.0
-    conservative_term: Literal["cql", "linear"] = "cql"
-    sampled_actions: PositiveInt = 2  # from the policy, and as many uniform ones
-    sampled_every: PositiveInt = 4  # actions are sampled at one state in this many
-    cloning: NonNegativeFloat = 0.0
-
-    def new_head(self, shapes: Shapes) -> Gaussian:
-        return GAUSSIAN
 
 
 class PureSoftQSettings(SoftQSettings):
@@ -102,6 +72,15 @@ def bellman_error(reward_scale: float) -> Objective:
     return objective
 
 
+class Problem(NamedTuple):
+    """What `descent` is given."""
+
+    draw: Any
+    networks: Callable[[np.random.Generator, Results], Networks]
+    loss: Loss
+    optimisers: Mapping[str, Adam]
+
+
 @dataclass(frozen=True)
 class Partner:
     """More networks, which learn beside the critics on a second batch."""
@@ -111,6 +90,24 @@ class Partner:
     optimisers: Mapping[str, Adam]
     loss: Callable[[Networks, Batch, Batch, Step], Metrics]  # its terms, from both batches
     reward: Callable[[Networks, Batch], Array] | None = None  # in place of the data's
+
+    def beside(self, main: Problem) -> Problem:
+        def loss(
+            nets: Networks, targets: Networks, drawn: Any, step: Step
+        ) -> tuple[Array, Metrics]:
+            batch, second = drawn
+            terms = self.loss(nets, batch, second, step)
+            if self.reward:
+                batch = batch._replace(rewards=stop_gradient(self.reward(nets, batch)))
+            total, metrics = main.loss(nets, targets, batch, step)
+            return sum(terms.values(), total), terms | metrics
+
+        return Problem(
+            (main.draw, self.draw),
+            lambda rng, earlier: main.networks(rng, earlier) | self.networks(rng),
+            loss,
+            {**main.optimisers, **self.optimisers},
+        )
 
 
 def soft_q_stage(
@@ -130,79 +127,52 @@ def soft_q_stage(
     With an `entropy` per column, an actor's temperature is learned to keep it. `after` names an
     earlier stage whose networks this one takes over.
     """
+    agent = soft_agent(settings, shapes.discrete, entropy)
 
     def networks(rng: np.random.Generator, earlier: Results) -> Networks:
-        if after:
-            return earlier[after]
-        nets: Networks = {"q": Critics(rng, shapes, settings.critic_hidden, positive=positive)}
-        if not shapes.discrete:
-            nets["actor"] = new_actor(rng, settings, shapes)
-            if entropy is not None:
-                nets["log_temperature"] = np.array(np.log(settings.temperature), np.float32)
-        return nets | (partner.networks(rng) if partner else {})
+        critics = Critics(rng, shapes, settings.critic_hidden, positive=positive)
+        return {"q": critics, **agent.networks(rng, shapes)}
 
-    def loss(nets: Networks, targets: Networks, drawn: Any, step: Step) -> tuple[Array, Metrics]:
-        batch, own, total, metrics = drawn, settings, jnp.zeros(()), {}
-        if partner:
-            batch, second = drawn
-            metrics = partner.loss(nets, batch, second, step)
-            total = sum(metrics.values(), total)
-            if partner.reward:
-                batch = batch._replace(rewards=stop_gradient(partner.reward(nets, batch)))
-        if "log_temperature" in nets:
-            metrics["temperature"] = jnp.exp(stop_gradient(nets["log_temperature"]))
-            own = settings.model_copy(update={"temperature": metrics["temperature"]})
-        values = soft_values(nets, targets["q"], batch, step, own, terminal_value)
-        metrics["q_loss"] = masked_mean(objective(values, batch, step), batch.has_backup).mean()
-        total += metrics["q_loss"]
+    optimisers = {
+        "actor": actor_optimiser(settings, l2=settings.actor_l2),
+        "q": Adam(settings.critic_rate, l2=settings.critic_l2),
+        "log_temperature": Adam(settings.critic_rate),
+    }
+    problem = Problem(draw, networks, _loss(agent, objective, terminal_value), optimisers)
+    if partner:
+        problem = partner.beside(problem)
+    if after:
+        problem = problem._replace(networks=lambda _, earlier: earlier[after])
+    return descent("policy", **problem._asdict(), polyak={"q": settings.polyak})
+
+
+def _loss(agent: Agent, objective: Objective, terminal_value: float) -> Loss:
+    settings = agent.settings
+
+    def loss(nets: Networks, targets: Networks, batch: Batch, step: Step) -> tuple[Array, Metrics]:
+        values = soft_values(agent, nets, targets["q"], batch, step, terminal_value)
+        total = masked_mean(objective(values, batch, step), batch.has_backup).mean()
+        metrics = {"q_loss": total, "q": values.q.mean()}
         if not is_off(settings.conservatism):
-            metrics["conservative"] = _conservative(
-                nets, values.q - settings.initial_value, batch, step, own
-            )
+            q = values.q - settings.initial_value
+            metrics["conservative"] = agent.conservative(nets, q, batch, step)
             total += settings.conservatism * metrics["conservative"]
-        if not shapes.discrete:
-            metrics["actor_loss"], actual = _actor_loss(nets, batch, step, own)
-            total += metrics["actor_loss"]
-            if entropy is not None:
-                total += nets["log_temperature"] * stop_gradient(actual - entropy)
-        return total, metrics | {"q": values.q.mean()}
+        own_loss, own_metrics = agent.loss(nets, batch, step)
+        return total + own_loss, metrics | own_metrics
 
-    return descent(
-        "policy",
-        draw=(draw, partner.draw) if partner else draw,
-        networks=networks,
-        loss=loss,
-        optimisers={
-            "actor": actor_optimiser(settings, l2=settings.actor_l2),
-            "q": Adam(settings.critic_rate, l2=settings.critic_l2),
-            "log_temperature": Adam(settings.critic_rate),
-            **(partner.optimisers if partner else {}),
-        },
-        polyak={"q": settings.polyak},
-    )
+    return loss
 
 
 def soft_values(
-    nets: Networks,
-    target: Critics,
-    batch: Batch,
-    step: Step,
-    settings: SoftQSettings,
-    terminal_value: float,
+    agent: Agent, nets: Networks, target: Critics, batch: Batch, step: Step, terminal_value: float
 ) -> Values:
-    actor, offset = stop_gradient(nets.get("actor")), settings.initial_value
+    settings, offset = agent.settings, agent.settings.initial_value
     here, there = jax.random.split(step.stream("values"))
 
     def value(
         critics: Critics, observations: Array, key: PRNGKeyArray, each: bool = False
     ) -> Array:
-        if actor is None:
-            q = hide_padding(critics.of_every_action(observations), step.action_mask)
-            return offset + soft_value(
-                jnp.moveaxis(q if each else q.min(0), -1, 0), settings.temperature
-            )
-        values, _ = _policy_values(critics, actor(observations), observations, key, step, settings)
-        return offset + (values if each else values.min(0))
+        return offset + agent.value(nets, critics, observations, key, step, each)
 
     def discounted(next_value: Array) -> Array:
         return discounted_next_value(
@@ -227,7 +197,8 @@ def implied_reward(
 ) -> Array:
     """Q − γV(s′), from the trained networks."""
     trained = step.earlier["policy"]
-    values = soft_values(trained, trained["q"], batch, step, settings, terminal_value)
+    agent = soft_agent(settings, discrete="actor" not in trained)
+    values = soft_values(agent, trained, trained["q"], batch, step, terminal_value)
     return values.q.mean(0) - values.next_value
 
 
@@ -235,60 +206,3 @@ def soft_policy(results: Results) -> list[MLP]:
     """The actor, or for discrete actions the first critic, whose largest output wins."""
     nets = results["policy"]
     return [nets["actor"] if "actor" in nets else nets["q"].members[0]]
-
-
-def _draw_actions(outputs: Array, key: PRNGKeyArray, step: Step, count: int) -> tuple[Array, Array]:
-    """`count` draws on a new first axis, and their log densities."""
-    draws = noise(key, (count, len(outputs), len(step.action_mask)))
-    return GAUSSIAN.sample_with_log_prob(lambda: outputs, draws, step.action_mask)
-
-
-def _policy_values(
-    critics: Critics,
-    outputs: Array,
-    observations: Array,
-    key: PRNGKeyArray,
-    step: Step,
-    settings: SoftQSettings,
-) -> tuple[Array, Array]:
-    """Each critic's Q(s, a) − τ log π(a | s), and log π, at one draw from the actor's `outputs`."""
-    actions, log_density = _draw_actions(outputs, key, step, 1)
-    return critics(observations, actions[0]) - settings.temperature * log_density[0], log_density[0]
-
-
-def _conservative(
-    nets: Networks, q: Array, batch: Batch, step: Step, settings: SoftQSettings
-) -> Array:
-    """`linear` is the mean Q of other actions; `cql` is their soft maximum less the logged Q."""
-    mask, linear = step.action_mask, settings.conservative_term == "linear"
-    if "actor" not in nets:
-        others = nets["q"].of_every_action(batch.observations)
-        if linear:
-            return linear_conservatism(others, mask / (mask.sum() * others[..., 0].size))
-        return soft_value(hide_padding(others, mask).T, settings.temperature).mean() - q.mean()
-
-    every = settings.sampled_every
-    observations = batch.observations[::every]
-    first, second = jax.random.split(step.stream("conservative"))
-    outputs = stop_gradient(nets["actor"])(observations)
-    likely, likely_density = _draw_actions(outputs, first, step, settings.sampled_actions)
-    uniform, uniform_density = sample_uniform(second, likely.shape, mask=mask)
-    others = nets["q"](observations, jnp.concatenate([likely, uniform]))
-    if linear:
-        return linear_conservatism(others, 1 / others.size)
-    log_density = jnp.concatenate([likely_density, uniform_density])[:, None]
-    maximum = soft_value(others.swapaxes(0, 1), settings.temperature, log_density)
-    return maximum.mean() - q[:, ::every].mean()
-
-
-def _actor_loss(
-    nets: Networks, batch: Batch, step: Step, settings: SoftQSettings
-) -> tuple[Array, Array]:
-    """The loss, and the actor's entropy per column."""
-    outputs = actor_outputs(nets["actor"], batch, step, settings)
-    critics, key = stop_gradient(nets["q"]), step.stream("actor")
-    values, log_density = _policy_values(critics, outputs, batch.observations, key, step, settings)
-    errors = squared_error(GAUSSIAN.mode(lambda: outputs, None), batch.actions, step.action_mask)
-    error = weighted_mean(errors, 1.0, batch, step, settings)
-    entropy = -log_density.mean() / step.action_mask.sum()
-    return settings.cloning * error - values.min(0).mean(), entropy
