@@ -28,6 +28,14 @@ def test_a_learned_reward_is_remade_from_its_spec(tmp_path, monkeypatch):
     assert steps[0][1] == steps[1][1] != steps[1][4]["original_reward"]
 
 
+def test_whatever_stops_an_environment_being_made_gets_one_line():
+    def broken():
+        raise RuntimeError("no texture")
+
+    with pytest.raises(dualiq.DualiqError, match=r"cannot make .*Broken-v0.*no texture"):
+        make_environment(EnvSpec("Broken-v0", broken))
+
+
 @pytest.mark.parametrize("name", ["FetchPickAndPlace-v4", "HandReach-v3", "FrankaKitchen-v1"])
 def test_the_robotics_extras_tasks_can_be_played(name):
     pytest.importorskip("gymnasium_robotics")

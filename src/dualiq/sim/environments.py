@@ -60,7 +60,7 @@ def make_environment(
             "extra 'panda'; Adroit, Fetch, kitchen and maze tasks need 'robotics'; "
             "Push-T needs 'pusht'.)"
         ) from error
-    except (TypeError, AssertionError) as error:  # a wrong option, or a model that is too old
+    except Exception as error:  # a wrong option or a missing asset; a simulator can raise anything
         raise DualiqError(f"cannot make the environment {name_of(env)!r}: {error!r}") from error
     if is_pusht(name_of(env)):
         from dualiq.sim.pusht import quickened
