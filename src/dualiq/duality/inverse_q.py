@@ -10,7 +10,7 @@ from jaxtyping import Array
 from dualiq.duality.divergences import CHI_SQUARED
 
 
-def soft_value(q: Array, temperature: float, log_density: Array | float = 0.0) -> Array:
+def soft_value(q: Array, temperature: Array | float, log_density: Array | float = 0.0) -> Array:
     """τ log Σ exp(Q/τ) / density over the first axis: exact over all actions, or sampled."""
     return temperature * jax.nn.logsumexp(q / temperature - log_density, axis=0)
 
