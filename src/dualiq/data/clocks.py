@@ -19,9 +19,9 @@ def find_clocks(datasets: Sequence[Transitions]) -> np.ndarray:
     if not judged:
         return np.zeros(0, int)
     probed = judged[0].observations[:: len(judged[0]) // FEWEST_ROWS]
-    varying = np.ptp(probed, axis=0) > 0
+    varying = np.ravel(np.ptp(probed, axis=0) > 0)
     rising = np.flatnonzero(varying & (np.diff(probed, axis=0) >= 0).all(0))
-    clocks = [column for column in rising if all(_counts(each, column) for each in judged)]
+    clocks = [column for column in rising.tolist() if all(_counts(each, column) for each in judged)]
     # With nothing else to go by, the user must have meant it.
     return np.array(clocks if len(clocks) < varying.sum() else [], int)
 

@@ -11,6 +11,7 @@ import loky
 
 from dualiq.data.coding import Timing
 from dualiq.data.limits import free_memory
+from dualiq.methods.cloning import CloningSettings
 from dualiq.training.member import Member
 from dualiq.training.weighting import POOL_ROWS
 
@@ -53,9 +54,11 @@ def _program_key(member: Member) -> Hashable:
     kind: Hashable = (shapes.discrete, shapes.levels, shapes.goal_columns, width)
     if (coded := recipe.levels.coding is not None) or shapes.timing != Timing():
         kind = shapes, coded  # padding would fall between a chunk's steps
+    settings = recipe.settings  # a head's floats are part of the actor's structure
+    head = settings.new_head(shapes) if isinstance(settings, CloningSettings) else None
     if recipe.world:  # its data is its own
         return member
-    return recipe.method, fixed, recipe.steps, member.snapshots, kind
+    return recipe.method, fixed, recipe.steps, member.snapshots, kind, head
 
 
 def _fit(group: Sequence[Member], hardware: Hardware) -> list[list[Member]]:
