@@ -135,6 +135,8 @@ def _readings(**fields: Any) -> Readings:
     for name, value in fields.items():
         if isinstance(value, dict):
             fields[name] = {key: tuple(each) for key, each in value.items()}
+        elif isinstance(value, list):
+            fields[name] = tuple(value)
     return Readings(**fields, clock=clock and Clock(**clock))
 
 
