@@ -12,6 +12,7 @@ from numpy.testing import assert_array_equal
 import dualiq
 import writers
 from dualiq import DualiqError
+from dualiq.data.levels import Levels
 from dualiq.judging.fitting import fitted_to
 from dualiq.policy.models import Model
 from writers import make_episodes
@@ -253,6 +254,7 @@ def test_numbered_columns_keep_their_names():
 
     data = table("obs_pos_1", "obs_pos_0")
     assert data.layout.names == {"": ("obs_pos_0", "obs_pos_1")}
+    assert Levels([data, table("state_pos_0", "state_pos_1")]).datasets[1].layout == data.layout
     model = Model(data.layout, None, data.action_space, ())
     assert fitted_to(table("State Pos 0", "State Pos 1"), model).layout == data.layout
     with pytest.raises(DualiqError, match="lacks 'obs_pos_0'"):

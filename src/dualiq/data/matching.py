@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from dualiq.data.names import plain
+from dualiq.data.names import plain, without_stem
 from dualiq.data.scaling import Standardiser
 from dualiq.data.spaces import Continuous, Layout
 from dualiq.data.transitions import Transitions
@@ -77,7 +77,7 @@ def _observing_like(dataset: Data, best: Transitions) -> Data:
 
 def _labels(layout: Layout, named: set[str]) -> list[str]:
     return [
-        f"{key} column {name}"
+        f"{key} column {without_stem(str(name))}"
         for key, shape in layout.shapes.items()
         for name in (layout.names[key] if plain(key) in named else range(math.prod(shape)))
     ]
