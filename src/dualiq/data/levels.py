@@ -11,6 +11,7 @@ import numpy as np
 from dualiq.data.clocks import find_clocks
 from dualiq.data.coding import Coding
 from dualiq.data.dataset import Dataset
+from dualiq.data.ends import reconciled
 from dualiq.data.familiarity import Familiarity
 from dualiq.data.limits import MAX_LEVELS
 from dualiq.data.matching import matched, require_same_actions
@@ -39,7 +40,7 @@ class Levels:
         """`columns` names those of the data's extra columns that batches are to carry."""
         if not 0 < len(datasets) <= MAX_LEVELS:
             raise DualiqError(f"give 1 to {MAX_LEVELS} data sets, not {len(datasets)}.")
-        self.datasets = matched(in_common(datasets))
+        self.datasets = reconciled(matched(in_common(datasets)))
         require_same_actions(self.datasets)
         self.action_names = next((d.action_names for d in self if d.actions is not None), ())
         self.layout, self.guide, self.columns = self.datasets[0].layout, guide, columns

@@ -13,6 +13,7 @@ from dualiq.data.outliers import fences, wild
 from dualiq.data.scaling import Standardiser
 from dualiq.data.spaces import Continuous
 
+FEW_VALUES = 5
 LEAP = 8  # a step this many times its neighbours and the median one looks like a reset
 
 
@@ -91,7 +92,7 @@ def _count_wild(values: np.ndarray) -> np.ndarray:
 
 def _of_ends(dataset: Dataset, standardiser: Standardiser) -> list[str]:
     found = []
-    moves, last = _moves(dataset, standardiser), (dataset.terminals | dataset.timeouts)[:-1]
+    moves, last = _moves(dataset, standardiser.gain), (dataset.terminals | dataset.timeouts)[:-1]
     if (~last).any() and (typical := np.median(moves[~last])) > 0:
         if last.sum() >= 5 and np.median(moves[last]) < 1.5 * typical < 0.5:
             found.append(
@@ -107,18 +108,21 @@ def _of_ends(dataset: Dataset, standardiser: Standardiser) -> list[str]:
     return found
 
 
-def _moves(dataset: Dataset, standardiser: Standardiser) -> np.ndarray:
+def _moves(dataset: Dataset, gain: np.ndarray) -> np.ndarray:
     """How far each observation is from the next row's, in standard deviations."""
     observations, limits = dataset.observations, fences([dataset.observations])
     moves = np.empty(len(dataset) - 1, np.float32)
     # A column that spans one turn may be an angle, which wraps without a reset.
     angles = np.isclose(np.ptp(observations, axis=0), math.tau, rtol=0.01)
+    # So does a switch, a category or a tariff jump.
+    sample = np.sort(observations[pairs(dataset, 0)], axis=0)
+    gain = np.where(np.count_nonzero(np.diff(sample, axis=0), axis=0) < FEW_VALUES, 0, gain)
     for block in blocks(len(moves), observations.shape[1]):
         change = np.abs(observations[1:][block] - observations[block])
         change[:, angles] = np.minimum(change[:, angles], np.abs(math.tau - change[:, angles]))
         # A stray value is no reset.
         change[wild(observations[1:][block], limits) | wild(observations[block], limits)] = 0
-        moves[block] = (change * standardiser.gain).mean(axis=1)
+        moves[block] = (change * gain).mean(axis=1)
     return moves
 
 
