@@ -110,6 +110,7 @@ def test_the_export_runs_chunks_and_needs_only_its_observation(detouring):
     check_export(policy, states)
     session = onnxruntime.InferenceSession(to_onnx(policy, novelty=False).SerializeToString())
     (action,) = session.run(["action"], {"observation": states})
+    policy.reset()
     assert_allclose(action, policy.plan(states)[:, 0], atol=1e-5)
 
 
@@ -190,7 +191,13 @@ def test_values_on_chunks_find_the_way_that_pays_later(tmp_path):
     form = {"chunk": 4, "play": 4, "head": "mean"}
     data = Dataset.from_episodes(episodes)
     assert train(data, tmp_path / "bc", **form).policy().plan([0, 0]).max() < 0
-    assert train(data, tmp_path / "dvl", method="f-dvl", **form).policy().plan([0, 0]).min() > 0.4
+    assert (
+        train(data, tmp_path / "dvl", method="f-dvl", sharpness=4, **form)
+        .policy()
+        .plan([0, 0])
+        .min()
+        > 0.4
+    )
 
 
 @pytest.mark.parametrize("method", OFFLINE, ids=lambda method: method.name)
