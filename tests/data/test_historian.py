@@ -162,6 +162,8 @@ def test_clocks_counters_and_ids_are_observed_only_by_name(read):
     assert "row_no" in read(log, observations="level,row_no").layout.shapes
     table = {"obs_x": [0.5, 0.1, 0.3], "obs_v": [1.0, 3.0, 2.0], "obs_timestamp": [1.0, 2.0, 3.0]}
     assert list(dualiq.load(table).layout.shapes) == ["obs_x", "obs_v"]
+    timed = {"obs_x": np.cos(np.arange(20)), "obs_t": np.arange(20) % 10}
+    assert list(dualiq.load(timed).layout.shapes) == ["obs_x", "obs_t"]
 
 
 @quick

@@ -95,10 +95,13 @@ def test_counters_and_ids_are_told_from_quantities():
     assert not len(find_clocks([data(rows, actions)]))
 
 
-def test_levels_in_other_units_or_at_another_rate_are_refused(tmp_path):
+def test_levels_in_other_units_or_at_another_rate_are_reconciled_or_refused(tmp_path, capsys):
     best, (states, actions) = data(*logs(400, 0)), logs(2_000, 0.3)
-    with pytest.raises(DualiqError, match="as degrees and radians do"):
-        dualiq.train([best, data(57.3 * states, 57.3 * actions)], tmp_path, **QUICK)
+    in_degrees = data(57.3 * states, 57.3 * actions)
+    assert miss(dualiq.train([best, in_degrees], tmp_path, **QUICK).policy()(QUERIES)) < 0.06
+    assert "as degrees and radians would. They are converted." in capsys.readouterr().out
+    with pytest.raises(DualiqError, match="units seem to differ"):
+        dualiq.train([best, data(57.3 * states, [57.3, 9] * actions)], tmp_path, **QUICK)
     with pytest.raises(DualiqError, match=r"30 steps a second, but .* 10 steps a second"):
         Levels([replace(best, rate=30), replace(best, rate=10)])
 

@@ -12,9 +12,9 @@ from dualiq.api.selection import choose_seed
 from dualiq.data.dataset import Dataset
 from dualiq.data.levels import Levels
 from dualiq.data.loading import as_sources, load
-from dualiq.data.matching import require_same_units
 from dualiq.data.splitting import hold_out
 from dualiq.data.suspicions import ranking_suspicions, suspicions
+from dualiq.data.units import in_one_unit
 from dualiq.errors import DualiqError
 from dualiq.judging import assessment
 from dualiq.judging.findings import ranking_warnings, read_assessment
@@ -99,9 +99,7 @@ def train(
             )
             levels, ranked, reason = recipe.levels, 0, "as asked"
         else:
-            require_same_units((levels := Levels(datasets)).datasets)
-            for warning in _warnings(levels, len(levels) - piled):
-                say(warning)
+            levels = _checked(datasets, len(datasets) - piled, say)
             levels, ranked, chosen, reason = _arranged(levels, chosen, piled, find_levels, settings)
             plan = partial(_recipe, chosen, steps, given)
             recipe = plan(settings, levels)
@@ -214,6 +212,15 @@ def _assessed(run: Run, levels: Levels, ranked: int) -> list[str]:
         count > 0
     )
     return [*doubts, *(f"Warning: {warning}" for warning in ranking_warnings(found))]
+
+
+def _checked(datasets: Sequence[Dataset], ranked: int, say: Callable[[str], None]) -> Levels:
+    """The levels in one unit, once all warnings are said."""
+    datasets, conversions = in_one_unit(Levels(datasets).datasets)
+    levels = Levels(datasets)
+    for warning in [*(f"Warning: {each}" for each in conversions), *_warnings(levels, ranked)]:
+        say(warning)
+    return levels
 
 
 def _warnings(levels: Levels, ranked: int) -> list[str]:

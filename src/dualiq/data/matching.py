@@ -5,17 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-import numpy as np
-
 from dualiq.data.names import plain, without_stem
-from dualiq.data.scaling import Standardiser
 from dualiq.data.spaces import Continuous, Layout
 from dualiq.data.transitions import Transitions
 from dualiq.errors import DualiqError
 
 Data = TypeVar("Data", bound=Transitions)
 RATE_TOLERANCE = 0.05
-UNIT_FACTORS = {180 / math.pi: "degrees and radians", 100: "cm and m", 1_000: "mm and m"}
 
 
 def matched(datasets: Sequence[Data]) -> list[Data]:
@@ -27,29 +23,6 @@ def matched(datasets: Sequence[Data]) -> list[Data]:
             ours, theirs = (f"{level.rate:.4g} steps a second" for level in (timed[0], each))
             raise _mismatch("rates", timed[0], each, ours, theirs, "Resample one of them.")
     return [_acting_like(_observing_like(each, datasets[0]), acting) for each in datasets]
-
-
-def require_same_units(datasets: Sequence[Transitions]) -> None:
-    """Refuse a level in which most columns are wider than the best's by a change of units."""
-    best, *rest = datasets
-    for other in rest:
-        acts = all(isinstance(each.action_space, Continuous) for each in (best, other))
-        ours, theirs = (_gains(each, acts) for each in (best, other))
-        ratios = ours[varying := (ours > 0) & (theirs > 0)] / theirs[varying]
-        for factor, units in UNIT_FACTORS.items():
-            for wide, narrow, found in ((other, best, ratios), (best, other, 1 / ratios)):
-                scaled = int((np.abs(np.log(found / factor)) < 0.2).sum())
-                if scaled >= max(2, len(ratios) / 2):
-                    raise DualiqError(
-                        f"the levels' units seem to differ, as {units} do: {scaled} columns of "
-                        f"{wide.name} spread {factor:,.0f} times as widely as those of "
-                        f"{narrow.name}. Convert one of them."
-                    )
-
-
-def _gains(dataset: Transitions, with_actions: bool) -> np.ndarray:
-    arrays = [dataset.observations, *([np.asarray(dataset.actions)] if with_actions else [])]
-    return np.concatenate([Standardiser.fit([array]).gain for array in arrays])
 
 
 def _observing_like(dataset: Data, best: Transitions) -> Data:

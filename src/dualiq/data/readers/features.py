@@ -61,4 +61,6 @@ def _reason(table: Columns, name: str, rest: bool) -> str | None:
         return "an id"
     changes = np.diff(values)
     rises, falls = (changes > 0).sum(), (changes < 0).sum()
+    if falls and not rest:  # marked as observed, and it starts again: the step of the episode
+        return None
     return "a clock or a counter" if rises > 4 * falls and rises > 1 else None
