@@ -7,6 +7,9 @@ import dualiq
 from dualiq import Dataset
 from dualiq.data.scaling import Standardiser
 from dualiq.data.spaces import Discrete, Layout
+from dualiq.policy.forward import Network
+from dualiq.policy.heads.categorical import Categorical
+from dualiq.policy.planner import Planner
 
 STATES, DISCOUNT = 4, 0.8
 CHOICES = np.array([1, 1, 0, 1])  # of the given policy; 1 leads up the chain, if it does not slip
@@ -14,11 +17,12 @@ REWARDS = np.array([[0.0, 0.1], [0.5, 0.2], [1.0, 0.0], [0.3, 2.0]])
 
 
 def given_policy(choices=CHOICES):
+    layer = np.eye(2, dtype="f")[choices], np.zeros(2, "f")
     return dualiq.Policy(
         layout=Layout({"": (STATES,)}),
         standardiser=Standardiser(np.zeros(STATES, "f"), np.ones(STATES, "f")),
-        networks=[[(np.eye(2, dtype="f")[choices], np.zeros(2, "f"))]],
-        activation="relu",
+        controller=Planner([Network([layer], "relu")], Categorical()),
+        action_names=(),
         action_space=Discrete((0, 1)),
     )
 

@@ -6,6 +6,7 @@ import numpy as np
 
 FEWEST_ROWS, SAMPLED_VALUES = 50, 2**21
 TAIL = 0.005  # the share at each end that may be wild
+FEW = 4  # may be wild at each end of a small file, where that share is under one value
 REACH = 3  # beyond the rest, in lengths of its range
 LEAST_SENTINEL = 99
 
@@ -20,7 +21,7 @@ def fences(arrays: Sequence[np.ndarray]) -> np.ndarray:
     sample = np.concatenate([array[::stride] for array in arrays])
     for column, values in enumerate(np.sort(sample.T)):
         values = _without_sentinels(values.astype(np.float64))
-        tail = max(1, int(TAIL * len(values)))
+        tail = max(1, min(FEW, len(values) // 25), int(TAIL * len(values)))
         low, high = values[tail], values[-1 - tail]
         # In a column that nearly always rests, the rare values are all that it has to say.
         if low < high:

@@ -16,6 +16,7 @@ FEWEST_ROWS = 200
 EXPLAINED = 0.02  # of the actions' variance: with less left over, nothing is missing
 SHORTEST_PLAY, LONGEST_PLAY, DRIFT = 4, 8, 0.4
 HISTORIES, WIDEST_HISTORY = (2, 3, 4, 6, 8, 12, 16), 1_024
+STRAYS = 7  # a squared skew, above which the smaller heap holds under a tenth of the rows
 TWO_PEAKS = 1.6  # a kurtosis: that of a uniform distribution is 1.8, and of two equal points 1
 
 
@@ -73,8 +74,9 @@ class Conduct:
         variance, skew, tails = (np.mean(left**power, axis=0) for power in (2, 3, 4))
         wide = variance > 5 * EXPLAINED
         # Less the squared skew, the kurtosis of two heaps is near 1 whatever their sizes.
-        peaks = tails[wide] / variance[wide] ** 2 - skew[wide] ** 2 / variance[wide] ** 3
-        return bool((peaks < TWO_PEAKS).any())
+        lopsided = skew[wide] ** 2 / variance[wide] ** 3
+        peaks = tails[wide] / variance[wide] ** 2 - lopsided
+        return bool(((peaks < TWO_PEAKS) & (lopsided < STRAYS)).any())
 
     @property
     def has_intentions(self) -> bool:
@@ -114,7 +116,11 @@ class Conduct:
 
     @property
     def _error_from_state(self) -> float:
-        return float(np.square(self._residuals_from_state).mean()) if len(self._rows) > 3 else 0.0
+        return (
+            float(np.square(self._residuals_from_state).mean())
+            if len(self._rows) >= FEWEST_ROWS
+            else 0.0
+        )
 
     def _back(self, steps: int) -> np.ndarray:
         first = self.level.first_rows[np.searchsorted(self.level.last_rows, self._rows)]
