@@ -92,7 +92,7 @@ def test_it_recovers_the_exact_ratios_and_return(terminates, tmp_path, capsys):
     ("options", "message"),
     [
         ({"method": "gendice"}, "needs a given policy"),
-        ({"method": "bc", "policy": given_policy()}, "takes no given policy"),
+        ({"method": "sqil", "policy": given_policy()}, "takes no given policy"),
         ({"method": "gendice", "policy": given_policy(), "env": "Homing-v0"}, "gives no policy"),
     ],
 )
